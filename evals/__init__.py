@@ -1,1 +1,52 @@
-__all__: list[str] = []
+"""Scripted models, injected faults and measurements.
+
+Names load on first use. Add each new one to both the table and the imports below.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_MODULES = {
+    "ModelServer": ".model_server",
+    "RawMessage": ".model_server",
+    "RawResponse": ".model_server",
+    "RawStream": ".model_server",
+    "sse_chunk": ".openai_wire",
+    "FaultProxy": ".proxy",
+    "Fault": ".proxy_rules",
+    "SeenRequest": ".proxy_rules",
+    "Call": ".script",
+    "Reply": ".script",
+    "Script": ".script",
+    "ScriptExhausted": ".script",
+    "by_turn": ".script",
+    "call": ".script",
+    "ModelRequest": ".scripted",
+    "ScriptedModel": ".scripted",
+}
+
+if TYPE_CHECKING:
+    from .model_server import ModelServer as ModelServer
+    from .model_server import RawMessage as RawMessage
+    from .model_server import RawResponse as RawResponse
+    from .model_server import RawStream as RawStream
+    from .openai_wire import sse_chunk as sse_chunk
+    from .proxy import FaultProxy as FaultProxy
+    from .proxy_rules import Fault as Fault
+    from .proxy_rules import SeenRequest as SeenRequest
+    from .script import Call as Call
+    from .script import Reply as Reply
+    from .script import Script as Script
+    from .script import ScriptExhausted as ScriptExhausted
+    from .script import by_turn as by_turn
+    from .script import call as call
+    from .scripted import ModelRequest as ModelRequest
+    from .scripted import ScriptedModel as ScriptedModel
+else:
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    __all__ = list(_MODULES)
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name], __name__), name)

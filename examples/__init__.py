@@ -1,1 +1,52 @@
-__all__: list[str] = []
+"""The support desk and the example agents.
+
+Names load on first use. Add each new one to both the table and the imports below.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_MODULES = {
+    "Desk": ".desk",
+    "DeskServer": ".desk",
+    "Draft": ".desk",
+    "Order": ".desk",
+    "OrderSummary": ".desk",
+    "Payment": ".desk",
+    "Reminder": ".desk",
+    "Rules": ".desk",
+    "Stock": ".desk",
+    "Template": ".desk",
+    "Write": ".desk",
+    "generate_orders": ".desk",
+    "HangUp": ".loopback",
+    "HttpRequest": ".loopback",
+    "HttpResponse": ".loopback",
+    "LoopbackServer": ".loopback",
+}
+
+if TYPE_CHECKING:
+    from .desk import Desk as Desk
+    from .desk import DeskServer as DeskServer
+    from .desk import Draft as Draft
+    from .desk import Order as Order
+    from .desk import OrderSummary as OrderSummary
+    from .desk import Payment as Payment
+    from .desk import Reminder as Reminder
+    from .desk import Rules as Rules
+    from .desk import Stock as Stock
+    from .desk import Template as Template
+    from .desk import Write as Write
+    from .desk import generate_orders as generate_orders
+    from .loopback import HangUp as HangUp
+    from .loopback import HttpRequest as HttpRequest
+    from .loopback import HttpResponse as HttpResponse
+    from .loopback import LoopbackServer as LoopbackServer
+else:
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    __all__ = list(_MODULES)
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name], __name__), name)
