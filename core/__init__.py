@@ -1,1 +1,94 @@
-__all__: list[str] = []
+"""Records and rules without I/O. Nothing here imports LangChain or LangGraph."""
+
+from .answers import ANSWERS, Refused, answer_schema, read_answer, unwrap_answers
+from .budget import LIMITS, Budget, Meter, OverBudget, Prices
+from .clock import Clock, Duration, FakeClock, is_amount, timestamp, to_seconds
+from .errors import (
+    AccessDenied,
+    DeclarationError,
+    InputError,
+    NotSent,
+    Rejected,
+    StorageError,
+    SurefootError,
+    ThreadBusy,
+    refuse_options,
+    suggest,
+)
+from .identity import Identity, read_identity
+from .operation import Operation, OperationState, Task
+from .status import MODEL_UNAVAILABLE, PAUSE_FOR, Status
+from .text import (
+    MAX_NESTING,
+    MAX_TEXT,
+    describe_error,
+    digest,
+    from_text,
+    leaves,
+    redact,
+    shorten,
+    storable,
+    to_text,
+    too_deep,
+)
+from .tokens import count_tokens, first_tokens, last_tokens
+from .verdicts import Allow, Ask, Deny, Failed, Finding, Passed, Pending, Verdict
+
+__all__ = [
+    "ANSWERS",
+    "AccessDenied",
+    "Allow",
+    "Ask",
+    "Budget",
+    "Clock",
+    "DeclarationError",
+    "Deny",
+    "Duration",
+    "Failed",
+    "FakeClock",
+    "Finding",
+    "Identity",
+    "InputError",
+    "LIMITS",
+    "MAX_NESTING",
+    "MAX_TEXT",
+    "MODEL_UNAVAILABLE",
+    "Meter",
+    "NotSent",
+    "Operation",
+    "OperationState",
+    "OverBudget",
+    "PAUSE_FOR",
+    "Passed",
+    "Pending",
+    "Prices",
+    "Refused",
+    "Rejected",
+    "Status",
+    "StorageError",
+    "SurefootError",
+    "Task",
+    "ThreadBusy",
+    "Verdict",
+    "answer_schema",
+    "count_tokens",
+    "describe_error",
+    "digest",
+    "first_tokens",
+    "from_text",
+    "is_amount",
+    "last_tokens",
+    "leaves",
+    "read_answer",
+    "read_identity",
+    "redact",
+    "refuse_options",
+    "shorten",
+    "storable",
+    "suggest",
+    "timestamp",
+    "to_seconds",
+    "to_text",
+    "too_deep",
+    "unwrap_answers",
+]

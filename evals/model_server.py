@@ -116,7 +116,7 @@ class ModelServer(LoopbackServer):
         self._closing.wait(self._latency)
         try:
             reply = self._reply(messages)
-        except Exception as error:  # noqa: BLE001 - a script may raise anything.
+        except Exception as error:
             return _error(400 if isinstance(error, ScriptExhausted) else 500, repr(error))
         match reply:
             case RawMessage():

@@ -176,7 +176,7 @@ class FaultProxy(LoopbackServer):
         for callback in callbacks:
             try:
                 callback()
-            except Exception as error:  # noqa: BLE001 - raised again on close.
+            except Exception as error:
                 self._errors.append(error)
 
     def _forward(self, request: HttpRequest, seen: SeenRequest) -> HttpResponse:

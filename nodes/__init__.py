@@ -1,1 +1,51 @@
-__all__: list[str] = []
+"""The seven nodes, and what they share. Each takes a Run and returns the name of a transition."""
+
+from .ask_human import ask_human
+from .context import assemble_context, built_in_tools
+from .execute import execute
+from .gate import is_grounded, policy_gate
+from .harness import Check, Harness, Listener, Proposer
+from .proposing import Model, Plan, StepFailed, Workflow, prepare, propose, use
+from .questions import Hold, Suspended, ask, spent_budget, unused_answer
+from .reconcile import reconcile
+from .run import Cancelled, HookFailed, Run
+from .state import Entrance, Result, Revived, State
+from .transcript import MARK, Trust, new_id
+from .verify import verify
+
+__all__ = [
+    "Cancelled",
+    "Check",
+    "Entrance",
+    "Harness",
+    "Hold",
+    "HookFailed",
+    "Listener",
+    "MARK",
+    "Model",
+    "Plan",
+    "Proposer",
+    "Result",
+    "Revived",
+    "Run",
+    "State",
+    "StepFailed",
+    "Suspended",
+    "Trust",
+    "Workflow",
+    "ask",
+    "ask_human",
+    "assemble_context",
+    "built_in_tools",
+    "execute",
+    "is_grounded",
+    "new_id",
+    "policy_gate",
+    "prepare",
+    "propose",
+    "reconcile",
+    "spent_budget",
+    "unused_answer",
+    "use",
+    "verify",
+]

@@ -1,0 +1,81 @@
+"""Surefoot: a LangGraph agent harness for agents that write to real systems."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surefoot.core import (
+        AccessDenied,
+        Allow,
+        Ask,
+        Budget,
+        Clock,
+        DeclarationError,
+        Deny,
+        Failed,
+        FakeClock,
+        Identity,
+        InputError,
+        NotSent,
+        Operation,
+        Passed,
+        Pending,
+        Prices,
+        Rejected,
+        Status,
+        StorageError,
+        SurefootError,
+        Task,
+        ThreadBusy,
+    )
+    from surefoot.graph import Agent, agent_tool, build_agent
+    from surefoot.nodes import StepFailed, use
+    from surefoot.tools import Service, Tool, read_tool, write_tool
+
+__all__ = [
+    "AccessDenied",
+    "Agent",
+    "Allow",
+    "Ask",
+    "Budget",
+    "Clock",
+    "DeclarationError",
+    "Deny",
+    "Failed",
+    "FakeClock",
+    "Identity",
+    "InputError",
+    "NotSent",
+    "Operation",
+    "Passed",
+    "Pending",
+    "Prices",
+    "Rejected",
+    "Service",
+    "Status",
+    "StepFailed",
+    "StorageError",
+    "SurefootError",
+    "Task",
+    "ThreadBusy",
+    "Tool",
+    "agent_tool",
+    "build_agent",
+    "read_tool",
+    "use",
+    "write_tool",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the lightest layer that has `name`, so that no program pays for more than it uses."""
+    if name in __all__:
+        for layer in ("core", "journal", "tools", "nodes", "graph"):
+            module = import_module(f"surefoot.{layer}")
+            if name in module.__all__:
+                return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

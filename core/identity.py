@@ -1,0 +1,61 @@
+"""Who is asking, and what they authorised."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who a task runs for. The application passes it as `context=`.
+
+    `credentials` reach tools as `op.identity.credentials`, and are never stored or shown.
+    """
+
+    tenant: str = ""
+    user: str = ""
+    scopes: frozenset[str] = frozenset()
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    def __init__(
+        self,
+        tenant: str = "",
+        user: str = "",
+        scopes: Collection[str] = (),
+        credentials: Mapping[str, str] | None = None,
+    ) -> None:
+        if isinstance(scopes, str) or not isinstance(scopes, Collection):
+            raise InputError(f"Identity scopes must be a list, such as scopes=[{scopes!r}].")
+        if not isinstance(credentials, Mapping | None):
+            raise InputError("Identity credentials must map names to strings.")
+        secrets = dict(credentials or {})
+        if not all(isinstance(text, str) for text in (tenant, user, *scopes, *secrets.values())):
+            raise InputError("An Identity's tenant, user, scopes and credentials must be strings.")
+        vars(self).update(tenant=tenant, user=user, scopes=frozenset(scopes), credentials=secrets)
+
+    def record(self) -> dict[str, Any]:
+        return {"tenant": self.tenant, "user": self.user, "scopes": sorted(self.scopes)}
+
+    def narrowed_to(self, current: "Identity") -> "Identity":
+        """This identity with the scopes that `current` also holds. It never gains one."""
+        credentials = current.credentials if current.user == self.user else {}
+        return replace(
+            self, scopes=self.scopes & current.scopes, credentials=credentials or self.credentials
+        )
+
+
+def read_identity(context: Any) -> Identity | None:
+    """The identity in a run's context, or None if the caller gave none."""
+    if isinstance(context, Mapping):
+        fields = ("tenant", "user", "scopes", "credentials")
+        for name in context.keys() - fields:
+            raise InputError(f"The context has no field {name!r}. {suggest(name, fields)}")
+        context = Identity(**{name: value for name, value in context.items() if value is not None})
+    if not isinstance(context, Identity | None):
+        raise InputError(
+            f"context is a {type(context).__name__}. "
+            "Pass context=Identity(tenant=..., user=..., scopes=[...])."
+        )
+    return context if context and (context != Identity() or context.credentials) else None

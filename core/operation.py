@@ -1,0 +1,73 @@
+"""What tools, hooks and checks are given."""
+
+import threading
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from .identity import Identity
+
+
+class OperationState(StrEnum):
+    SENDING = "sending"
+    UNKNOWN = "unknown"
+    ACCEPTED = "accepted"  # there is a receipt, and `verify=` has not passed it yet
+    DONE = "done"
+    DOUBTFUL = "doubtful"  # it landed, and `verify=` found it wrong
+    UNDONE = "undone"
+    REJECTED = "rejected"
+    NOT_SENT = "not_sent"
+    ABANDONED = "abandoned"  # a person gave up on finding out
+
+    @property
+    def open(self) -> bool:
+        return self in ("sending", "unknown", "accepted")
+
+    @property
+    def landed(self) -> bool:
+        return self in ("done", "doubtful")
+
+    @property
+    def void(self) -> bool:
+        """Whether the write is known to have had no effect."""
+        return self in ("rejected", "not_sent")
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One call of a tool. `id` stays the same through every resend, restart and replay.
+
+    `receipt` is what the tool returned, once it has. `cancelled` is set when the harness stops
+    waiting, so that a long sync tool can give up. In an undo, `undoes` is the write to take back.
+    """
+
+    id: str
+    tool: str
+    args: dict[str, Any]
+    identity: Identity = field(default_factory=Identity)
+    version: Any = None
+    receipt: Any = None
+    state: OperationState | None = None
+    undoes: "Operation | None" = None
+    cancelled: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> dict[str, Any]:
+        # Lets a LangChain tool declare `op: Operation`: pydantic passes it through untouched.
+        return {"type": "any"}
+
+
+@dataclass(frozen=True)
+class Task:
+    """One request, as a check sees it.
+
+    `operations` holds its writes that landed or may have. `answer` is the model's final text, or
+    an instance of the agent's `response_format`.
+    """
+
+    goal: str
+    inputs: dict[str, Any]
+    operations: list[Operation]
+    answer: Any
+    identity: Identity = field(default_factory=Identity)
+    thread_id: str = ""

@@ -1,0 +1,38 @@
+"""Where a task stands."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    READY = "ready"
+    RUNNING = "running"
+    VERIFYING = "verifying"
+    RECONCILING = "reconciling"
+    WAITING_APPROVAL = "waiting_approval"
+    WAITING_INPUT = "waiting_input"
+    RESULT_UNKNOWN = "result_unknown"
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    SUCCEEDED = "succeeded"
+    ANSWERED = "answered"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def paused(self) -> bool:
+        return self in PAUSE_FOR.values()
+
+    @property
+    def ended(self) -> bool:
+        return self in (Status.SUCCEEDED, Status.ANSWERED, Status.FAILED, Status.CANCELLED)
+
+
+# The status in which a task waits for each kind of question.
+PAUSE_FOR = {
+    "approval": Status.WAITING_APPROVAL,
+    "question": Status.WAITING_INPUT,
+    "unknown_result": Status.RESULT_UNKNOWN,
+    "budget": Status.BUDGET_EXHAUSTED,
+}
+
+# The one reason for `failed` after which `invoke(None, config)` takes the same task up again.
+MODEL_UNAVAILABLE = "model_unavailable"

@@ -1,0 +1,86 @@
+"""Turning values into text that is safe to store and show."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+MAX_NESTING = 64
+MAX_TEXT = 16 * 2**20
+
+_SECRETS = re.compile(
+    r"(?i)(\b(?:bearer|basic)\s+)[\w.~+/=-]{8,}"
+    r"|(://[^\s/:@]{0,200}:)[^\s/@]{1,200}(?=@)"
+    r"|((?:api[_-]?key|token|secret|password|signature)['\"]?\s{0,3}[=:]\s{0,3}['\"]?)[^\s&'\",]+"
+    r"|\b[sr]k[-_][\w*-]{8,}"
+)
+
+
+def to_text(value: Any) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def from_text(text: str) -> Any:
+    """The object or list that `text` holds as JSON, or else the text."""
+    if text.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            pass
+    return text
+
+
+def digest(*values: Any) -> str:
+    canonical = json.dumps(values, sort_keys=True, separators=(",", ":"), default=str)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def storable(text: str) -> str:
+    """Replace lone surrogates, which no database or provider accepts."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[redacted]")
+    return text
+
+
+def describe_error(error: BaseException) -> str:
+    """One line about an error, without the keys that clients put in their messages."""
+    line = storable(f"{type(error).__name__}: {str(error)[:4000]}".removesuffix(": "))
+    masked = _SECRETS.sub(lambda found: "".join(found.groups("")) + "[redacted]", line)
+    return shorten(masked, 1000)
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each scalar in a JSON value, with the keys that lead to it."""
+    stack = [(path, value)]
+    while stack:
+        path, value = stack.pop()
+        if isinstance(value, dict):
+            stack.extend(((*path, str(key)), item) for key, item in reversed(value.items()))
+        elif isinstance(value, list | tuple):
+            stack.extend((path, item) for item in reversed(value))
+        else:
+            yield path, value
+
+
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            item
+            for parent in level
+            if isinstance(parent, dict | list | tuple)
+            for item in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            return False
+    return True

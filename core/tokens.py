@@ -1,0 +1,29 @@
+"""Counting tokens without a vocabulary, erring on the high side."""
+
+import string
+
+_PROSE = (string.ascii_lowercase + " ").encode()
+_ASCII = bytes(range(128))
+
+
+def count_tokens(text: str) -> int:
+    """Four lower-case letters make a token, as do two digits, capitals or marks.
+
+    Other scripts go by their UTF-8 length, which gives a Chinese character 1.2 tokens.
+    """
+    data = text.encode(errors="replace")
+    dense = data.translate(None, _PROSE)
+    foreign = len(dense.translate(None, _ASCII))
+    return int((len(data) - len(dense)) / 4 + (len(dense) - foreign) / 2 + foreign * 0.4) + 1
+
+
+def first_tokens(text: str, limit: int) -> str:
+    """The start of `text`, within `limit` tokens."""
+    text = text[: max(limit, 0) * 4]
+    while text and (count := count_tokens(text)) > limit:
+        text = text[: len(text) * limit // count]
+    return text
+
+
+def last_tokens(text: str, limit: int) -> str:
+    return first_tokens(text[: -max(limit, 0) * 4 - 1 : -1], limit)[::-1]

@@ -1,0 +1,197 @@
+"""The compiled graph that `build_agent` returns. Every way to run it leads through the door."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, closing
+from typing import Any, Self, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._config import ensure_config
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import StateSnapshot, StateUpdate
+from pydantic import TypeAdapter
+
+from surefoot.core import Identity, InputError, read_identity
+from surefoot.nodes import Harness, new_id
+from surefoot.tools import drive, offload
+
+from .door import Undo, Visit, check_tenant
+from .inputs import Input, read_messages, read_thread_id
+from .wiring import wire
+
+Context = Identity | dict[str, Any] | None
+
+
+class Agent(CompiledStateGraph[Any, Any, Any, Any]):
+    @classmethod
+    def of(cls, harness: Harness, store: Any = None) -> Self:
+        builder = wire(harness)
+        vars(builder)["harness"] = harness  # `copy()` drops our attributes, but keeps the builder
+        plain = builder.compile(harness.journal.checkpointer(), store=store, name=harness.name)
+        agent = cls(**{k: v for k, v in vars(plain).items() if k != "__orig_class__"})
+        for node, branches in builder.branches.items():
+            # A route reads only its node's output. Reading state would copy every channel.
+            agent.nodes[node] = agent.nodes[node].copy({"writers": agent.nodes[node].writers[:1]})
+            for name, branch in branches.items():
+                agent.attach_branch(node, name, branch, with_reader=False)
+        return agent
+
+    @property
+    def harness(self) -> Harness:
+        return cast(Harness, vars(self.builder)["harness"])
+
+    def _visit(self, input: Any, config: RunnableConfig | None, options: dict[str, Any]) -> Visit:
+        caller = read_identity(options.pop("context", None))
+        options.pop("checkpoint_during", None)
+        options.update(durability="sync", context=caller)
+        given = (config or {}).get("configurable") or {}
+        # As LangGraph will merge it: a call from inside another graph's node inherits that config.
+        merged = ensure_config(self.config, config)["configurable"]
+        inherited = {k: v for k, v in merged.items() if k in ("thread_id", "__pregel_task_id")}
+        config = (config or RunnableConfig()).copy()
+        config["configurable"] = {**given, **inherited}
+        parent, dry = options.pop("parent", None), options.pop("dry", False)
+        return Visit(self.harness, input, config, caller, parent, dry)
+
+    def stream(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Iterator[Any]:
+        visit, last = self._visit(input, config, options), []
+        try:
+            drive(visit.enter())
+            chunks: Any = super().stream(visit.input, visit.config, **options)
+            with closing(chunks):
+                for chunk in chunks:
+                    if visit.winding_down:
+                        last.append(chunk)
+                    else:
+                        yield chunk
+        finally:
+            drive(visit.leave())
+        yield from last
+
+    async def astream(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> AsyncIterator[Any]:
+        visit, last = self._visit(input, config, options), []
+        try:
+            await visit.enter()
+            chunks: Any = super().astream(visit.input, visit.config, **options)
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    if visit.winding_down:
+                        last.append(chunk)
+                    else:
+                        yield chunk
+        finally:
+            await visit.leave()
+        for chunk in last:
+            yield chunk
+
+    def cancel(self, config: RunnableConfig, *, context: Context = None) -> dict[str, Any]:
+        """End the thread's task, whichever process runs it, and return the result.
+
+        Nothing new starts. A write in flight is reconciled first, so the status can be
+        `result_unknown`; the task then ends as soon as that write is settled.
+        """
+        self._check_reader(config, context)
+        if not self.harness.journal.request_cancel(read_thread_id(config)):
+            if not (values := self.get_state(config).values):
+                raise InputError(f"There is no thread {read_thread_id(config)!r} to cancel.")
+            return {key: values[key] for key in self.output_channels if key in values}
+        return dict(self.invoke(None, config, context=context))
+
+    def undo(self, config: RunnableConfig, *, context: Context = None) -> dict[str, Any]:
+        """Take back the writes of a failed or cancelled task, newest first, through the gate."""
+        return dict(self.invoke(Undo, config, context=context))
+
+    def dry_run(self, input: Any, *, context: Context = None) -> list[dict[str, Any]]:
+        """The gate's verdict on each call of a task. Reads run, but no write and no question."""
+        thread_id, journal = f"dry-run-{new_id()}", self.harness.journal
+        try:
+            self.invoke(
+                input, {"configurable": {"thread_id": thread_id}}, context=context, dry=True
+            )
+            events = journal.events(thread_id)
+            return [verdict for event in events for verdict in event.detail.get("verdicts", ())]
+        finally:
+            journal.forget(thread_id)
+
+    async def acancel(self, config: RunnableConfig, *, context: Context = None) -> dict[str, Any]:
+        await offload(self._check_reader, config, context)
+        if await offload(self.harness.journal.request_cancel, read_thread_id(config)):
+            return dict(await self.ainvoke(None, config, context=context))
+        return await asyncio.to_thread(self.cancel, config, context=context)
+
+    async def aundo(self, config: RunnableConfig, *, context: Context = None) -> dict[str, Any]:
+        return dict(await self.ainvoke(Undo, config, context=context))
+
+    def _check_reader(self, config: RunnableConfig, context: Context) -> None:
+        if caller := read_identity(context):
+            check_tenant(self.harness.journal.thread(read_thread_id(config)), caller)
+
+    def get_state(
+        self, config: RunnableConfig, *, subgraphs: bool = False, context: Context = None
+    ) -> StateSnapshot:
+        self._check_reader(config, context)
+        return super().get_state(config, subgraphs=subgraphs)
+
+    async def aget_state(
+        self, config: RunnableConfig, *, subgraphs: bool = False, context: Context = None
+    ) -> StateSnapshot:
+        await offload(self._check_reader, config, context)
+        return await super().aget_state(config, subgraphs=subgraphs)
+
+    def get_state_history(
+        self, config: RunnableConfig, *, context: Context = None, **options: Any
+    ) -> Iterator[StateSnapshot]:
+        self._check_reader(config, context)
+        return super().get_state_history(config, **options)
+
+    async def aget_state_history(
+        self, config: RunnableConfig, *, context: Context = None, **options: Any
+    ) -> AsyncIterator[StateSnapshot]:
+        await offload(self._check_reader, config, context)
+        async for snapshot in super().aget_state_history(config, **options):
+            yield snapshot
+
+    def bulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        edits, visit = _only_messages(supersteps), Visit(self.harness, {}, config, None)
+        try:
+            drive(visit.enter_to_edit())
+            return super().bulk_update_state(config, edits)
+        finally:
+            drive(visit.leave())
+
+    async def abulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        edits, visit = _only_messages(supersteps), Visit(self.harness, {}, config, None)
+        try:
+            await visit.enter_to_edit()
+            return await super().abulk_update_state(config, edits)
+        finally:
+            await visit.leave()
+
+    def get_input_jsonschema(self, config: RunnableConfig | None = None) -> dict[str, Any]:
+        return TypeAdapter(Input).json_schema()
+
+    def get_context_jsonschema(self) -> dict[str, Any]:
+        """Without credentials: a server stores the context of each run."""
+        schema = TypeAdapter(Identity).json_schema()
+        del schema["properties"]["credentials"]
+        return schema
+
+
+def _only_messages(supersteps: Sequence[Sequence[StateUpdate]]) -> list[list[StateUpdate]]:
+    def checked(update: StateUpdate) -> StateUpdate:
+        values, *rest = update
+        if not values or update[1] == "__copy__":
+            return StateUpdate(values, *rest)
+        if not isinstance(values, dict) or values.keys() != {"messages"}:
+            raise InputError("update_state can change only messages. The harness sets the rest.")
+        return StateUpdate({"messages": read_messages(values["messages"])}, *rest)
+
+    return [[checked(update) for update in updates] for updates in supersteps]

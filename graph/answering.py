@@ -1,0 +1,88 @@
+"""Matching an answer to its question, and recording the decision."""
+
+from typing import Any
+
+from surefoot.core import LIMITS, Refused, read_answer, unwrap_answers
+from surefoot.journal import Question, QuestionState
+from surefoot.nodes import Run
+from surefoot.tools import BadArguments
+
+# Answers that let nothing happen, which anyone in the tenant may give.
+_HARMLESS = ("reject", "recheck", "stop", "respond")
+
+
+def take_answer(run: Run, resume: Any, checkpoint_id: str | None) -> None:
+    """Record the decision on disk. Raises Refused, and then nothing has changed."""
+    question, given = _match(run, resume, checkpoint_id)
+    if question.overdue(run.now):
+        return  # the gate ends the task, as it would have without an answer
+    answer = run.clean(read_answer(question.kind, question.allowed, given))
+    if answer["type"] == "recheck":
+        return
+    task = run.harness.journal.task(run.thread_id, question.task_id)
+    assert task
+    if answer["type"] not in _HARMLESS and run.parent is None:
+        _check_approver(run, task.requesters)
+    if answer["type"] == "edit" and "child" not in question.binding:
+        answer["args"] = _edited(run, question, answer)
+    if answer["type"] == "not_applied":
+        _check_not_in_flight(run, question)
+    run.lease.task = task
+    if answer["type"] == "extend":
+        more = {name: answer[name] + task.extra.get(name, 0) for name in LIMITS if name in answer}
+        run.lease.change_task(extra={**task.extra, **more})
+    if answer["type"] == "stop":
+        run.lease.end_task("budget_stopped")
+    label = answer.pop("by", None)
+    run.lease.change_question(
+        question,
+        state=QuestionState.ANSWERED,
+        answer=answer,
+        answered_by=run.caller.user if run.caller and run.caller.user and not run.parent else label,
+        answered_at=run.now,
+    )
+    run.lease.commit(durable=True)
+
+
+def _match(run: Run, resume: Any, checkpoint_id: str | None) -> tuple[Question, Any]:
+    question = run.lease.question
+    if question is None:
+        raise Refused("No question is waiting: it has been answered or withdrawn.")
+    own = {question.id, *question.names}
+    answers = unwrap_answers(resume)
+    for names, answer in answers:
+        if names and own.issuperset(names):
+            return question, answer
+    names, answer = answers[0]
+    how = f'Add "id": "{question.id}" to answer this one.'
+    if names or (checkpoint_id and checkpoint_id not in own):
+        named = names[0] if names else f"checkpoint {checkpoint_id}"
+        raise Refused(f"The answer names {named[:80]!r}, which is not the waiting question. {how}")
+    if not (checkpoint_id or run.harness.bare_answers or len(run.lease.questions) == 1):
+        raise Refused(f"The answer names no question, so it may be meant for an earlier one. {how}")
+    return question, answer
+
+
+def _check_approver(run: Run, requesters: list[str]) -> None:
+    harness, caller = run.harness, run.caller
+    how = "Pass context=Identity(...) for a person who may."
+    if harness.approver_scope and not (caller and harness.approver_scope in caller.scopes):
+        raise Refused(f"This answer needs the permission {harness.approver_scope!r}. {how}")
+    if harness.separate_approver and not (caller and caller.user and caller.user not in requesters):
+        raise Refused(f"Someone other than the requester has to give this answer. {how}")
+
+
+def _edited(run: Run, question: Question, answer: dict[str, Any]) -> dict[str, Any]:
+    name = question.payload["action_requests"][0]["name"]
+    if (answer.pop("name", None) or name) != name or name not in run.harness.tools:
+        raise Refused(f"An edit cannot change the tool. Reject the call to {name} instead.")
+    try:
+        return run.harness.tools[name].arguments.freeze(answer["args"])
+    except BadArguments as problem:
+        raise Refused(f"The edited arguments are invalid: {problem}") from None
+
+
+def _check_not_in_flight(run: Run, question: Question) -> None:
+    entry = run.lease.operations.get(question.subject)
+    if entry and run.harness.journal.in_flight(entry):
+        raise Refused("The call is still running, so it may yet land. Recheck once it has ended.")

@@ -1,0 +1,178 @@
+"""`build_agent`: check the options, and put the graph together."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langgraph.store.base import BaseStore
+from pydantic import BaseModel
+
+from surefoot.core import (
+    Budget,
+    Clock,
+    DeclarationError,
+    Duration,
+    Identity,
+    Prices,
+    Task,
+    count_tokens,
+    refuse_options,
+    to_seconds,
+    to_text,
+)
+from surefoot.journal import open_journal
+from surefoot.nodes import (
+    Check,
+    Harness,
+    Listener,
+    Model,
+    Plan,
+    Proposer,
+    Workflow,
+    built_in_tools,
+    prepare,
+)
+from surefoot.tools import Hook, Service, Tool, check_hook, register
+
+from .agent import Agent
+
+DEFAULT_CONTEXT_TOKENS = 32_000
+SMALLEST_CONTEXT_TOKENS = 500
+
+
+def build_agent(
+    model: BaseChatModel | str | Callable[[Task], Plan],
+    tools: Iterable[Tool] = (),
+    *,
+    instructions: str = "",
+    checks: Iterable[Check] = (),
+    policy: Hook | None = None,
+    budget: Budget | None = None,
+    database: str | os.PathLike[str] | None = None,
+    context_tokens: int | None = None,
+    response_format: type[BaseModel] | None = None,
+    prices: Prices | None = None,
+    identify: Callable[[Identity], Any] | None = None,
+    approver_scope: str | None = None,
+    separate_approver: bool = False,
+    approval_expires: Duration = 14 * 24 * 3600,
+    bare_answers: bool = False,
+    ask_user: bool = True,
+    model_timeout: Duration = 300,
+    model_service: Service | None = None,
+    echo_reasoning: bool = True,
+    check_timeout: Duration = 60,
+    lock_timeout: Duration = 15,
+    on_event: Listener | None = None,
+    on_wait: Listener | None = None,
+    store: BaseStore | None = None,
+    clock: Clock | None = None,
+    name: str = "agent",
+    **unknown: Any,
+) -> Agent:
+    """Build a compiled LangGraph graph that runs `model` with `tools`, and never writes twice.
+
+    `model` is a LangChain chat model, a name for `ChatOpenAI`, or a generator function for a fixed
+    workflow. A task has `succeeded` only when all of `checks` pass. `database` is a file path or a
+    postgresql:// URL. Durations are seconds or timedeltas. docs/reference.md has every option.
+    """
+    _refuse_unknown(unknown)
+    _require_types(
+        instructions=(instructions, str),
+        budget=(budget, Budget | None),
+        prices=(prices, Prices | None),
+        context_tokens=(context_tokens, int | None),
+        approver_scope=(approver_scope, str | None),
+        model_service=(model_service, Service | None),
+    )
+    hooks = {"policy": policy, "identify": identify, "on_event": on_event, "on_wait": on_wait}
+    for option, hook in hooks.items():
+        if hook is not None:
+            check_hook(f"{option}=", hook, "op" if option == "policy" else "value")
+    if not isinstance(checks, Iterable):
+        raise DeclarationError("checks= takes a list, such as checks=[draft_exists].")
+    budget, prices = budget or Budget(), prices or Prices()
+    proposer: Proposer
+    if inspect.isgeneratorfunction(model):
+        proposer = Workflow(check_hook("A workflow", model, "task"))
+    else:
+        timeout = to_seconds("model_timeout", model_timeout)
+        chat, options = prepare(model, timeout=timeout, echo_reasoning=echo_reasoning)
+        proposer = Model(chat, options, prices=prices, timeout=timeout, service=model_service)
+        _require_price(proposer, budget)
+    instructions = _with_format(instructions, response_format)
+    own = {k: tool for k, tool in built_in_tools().items() if ask_user or k != "ask_user"}
+    declared = register(tools)
+    harness = Harness(
+        name=name,
+        proposer=proposer,
+        tools=declared | {k: tool for k, tool in own.items() if k not in declared},
+        instructions=instructions,
+        context_tokens=_window_size(context_tokens, proposer, instructions),
+        checks=[check_hook("Each of checks=", check, "task") for check in checks],
+        check_timeout=to_seconds("check_timeout", check_timeout),
+        response_format=response_format,
+        budget=budget,
+        prices=prices,
+        approver_scope=approver_scope,
+        separate_approver=separate_approver,
+        approval_expires=to_seconds("approval_expires", approval_expires),
+        bare_answers=bare_answers,
+        lock_timeout=to_seconds("lock_timeout", lock_timeout),
+        clock=clock or Clock(),
+        policy=policy,
+        identify=identify,
+        on_event=on_event,
+        on_wait=on_wait,
+        journal=open_journal(database),  # last, so that a wrong option leaves no file behind
+    )
+    return Agent.of(harness, store)
+
+
+def _refuse_unknown(unknown: dict[str, Any]) -> None:
+    for theirs, ours in {"system_prompt": "instructions", "checkpointer": "database"}.items():
+        if theirs in unknown:
+            raise DeclarationError(f"build_agent has no option {theirs!r}. Use {ours}= instead.")
+    refuse_options("build_agent", unknown, inspect.signature(build_agent).parameters)
+
+
+def _require_types(**options: tuple[Any, Any]) -> None:
+    for option, (value, expected) in options.items():
+        if not isinstance(value, expected):
+            wanted = getattr(expected, "__args__", [expected])[0].__name__
+            raise DeclarationError(f"{option}= takes {wanted}(...), not a {type(value).__name__}.")
+
+
+def _require_price(model: Model, budget: Budget) -> None:
+    if budget.cost is not None and not model.tariff.known():
+        raise DeclarationError(
+            f"Budget(cost=...) cannot be kept, since no price is known for the model "
+            f"{model.name or type(model.chat).__name__!r}. Pass prices=Prices(input=..., "
+            "output=...) in US dollars for a million tokens, or limit tokens instead."
+        )
+
+
+def _with_format(instructions: str, schema: Any) -> str:
+    if schema is None:
+        return instructions
+    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        raise DeclarationError("response_format= takes a pydantic model class.")
+    asked = "Give your final answer as one JSON object and nothing else, fitting this JSON Schema:"
+    return f"{instructions}\n\n{asked} {to_text(schema.model_json_schema())}".strip()
+
+
+def _window_size(given: int | None, proposer: Proposer, instructions: str) -> int:
+    if given is None:
+        profile = getattr(getattr(proposer, "chat", None), "profile", None) or {}
+        limit = profile.get("max_input_tokens") or 10**6
+        roomy = max(DEFAULT_CONTEXT_TOKENS, 3 * count_tokens(instructions))
+        given = min(roomy, limit * 3 // 4)
+    needed = max(SMALLEST_CONTEXT_TOKENS, count_tokens(instructions) * 3 // 2)
+    if given < needed:
+        raise DeclarationError(
+            f"context_tokens={given} leaves no room for the task beside the instructions. "
+            f"Raise it to at least {needed}, or shorten the instructions."
+        )
+    return given

@@ -1,0 +1,123 @@
+"""Checking what a caller sends, before anything is stored."""
+
+from collections.abc import Mapping
+from typing import Any, NotRequired
+from uuid import NAMESPACE_OID, uuid5
+
+from langchain_core.messages import (
+    AnyMessage,
+    BaseMessage,
+    HumanMessage,
+    RemoveMessage,
+    convert_to_messages,
+)
+from langchain_core.runnables import RunnableConfig
+from typing_extensions import TypedDict
+
+from surefoot.core import MAX_TEXT, InputError, shorten, storable, suggest, to_text, too_deep
+from surefoot.journal import Scope
+from surefoot.nodes import new_id
+from surefoot.tools import Tool, plain_data
+
+MAX_THREAD_ID = 512
+_EXAMPLE = '{"messages": [("user", "Draft a refund for A123")]}'
+
+
+class Input(TypedDict):
+    """A request. `inputs` is data for the checks, and `scope` the writes that it authorises."""
+
+    messages: list[AnyMessage]
+    inputs: NotRequired[dict[str, Any]]
+    scope: NotRequired[dict[str, dict[str, Any]]]
+
+
+def read_thread_id(config: RunnableConfig) -> str:
+    configurable = config.get("configurable") or {}
+    if "__pregel_task_id" in configurable:
+        raise InputError(
+            "A Surefoot agent cannot be a node of another graph, or share its config: the outer "
+            "graph would own its checkpoints and answers. Call it from a node, on a thread of its "
+            'own: agent.invoke({"messages": ...}, {"configurable": {"thread_id": "refund-42"}}).'
+        )
+    thread_id = configurable.get("thread_id")
+    if thread_id is None or not str(thread_id).strip():
+        raise InputError(
+            "Every run needs a thread_id, which is how it is found again after a pause or a crash. "
+            'Pass config={"configurable": {"thread_id": "ticket-42"}}.'
+        )
+    text = str(thread_id)
+    if len(text) > MAX_THREAD_ID or "\0" in text or storable(text) != text:
+        raise InputError(f"A thread_id is valid text of up to {MAX_THREAD_ID} characters.")
+    return text
+
+
+def read_input(given: Any, tools: Mapping[str, Tool], run_id: Any) -> Input:
+    if not isinstance(given, Mapping):
+        raise InputError(f"The input is a {type(given).__name__}. Send a dict, such as {_EXAMPLE}.")
+    for key in given.keys() - Input.__annotations__.keys():
+        if key in ("status", "reason", "usage", "operations", "evidence", "progress"):
+            raise InputError(f"{key!r} is set by the harness alone. Send only the new messages.")
+        raise InputError(
+            f"The input has no field {key!r}. {suggest(key, Input.__annotations__)} "
+            'Data for the checks goes under "inputs".'
+        )
+    request = Input(messages=read_messages(given.get("messages"), run_id))
+    if not any(isinstance(message, HumanMessage) for message in request["messages"]):
+        raise InputError(f"The input has no message from the user. Send one, such as {_EXAMPLE}.")
+    if (inputs := given.get("inputs")) is not None:
+        if not isinstance(inputs, dict) or too_deep(inputs) or len(to_text(inputs)) > MAX_TEXT:
+            raise InputError('"inputs" must be a dict of JSON data, of up to 16 MiB.')
+        request["inputs"] = plain_data(inputs)
+    if given.get("scope") is not None:
+        request["scope"] = _read_scope(given["scope"], tools)
+    return request
+
+
+def read_messages(given: Any, run_id: Any = None) -> list[Any]:
+    """Standard messages with ids. A server's retry of one run gives them the same ids again."""
+    listed = given if isinstance(given, list) else [] if given is None else [given]
+    try:
+        messages = convert_to_messages(listed)
+    except Exception as error:
+        problem = shorten(str(error).splitlines()[0], 300)
+        raise InputError(f"A message cannot be read: {problem} Send {_EXAMPLE}.") from None
+    stamped = [
+        _stamped(message, f"{run_id} {n}" if run_id else None) for n, message in enumerate(messages)
+    ]
+    if len({message.id for message in stamped}) < len(stamped):
+        raise InputError("Two messages have the same id. Give each its own, or none.")
+    return stamped
+
+
+def _stamped(message: BaseMessage, seed: str | None) -> BaseMessage:
+    if isinstance(message, RemoveMessage):
+        raise InputError("The stored transcript is never cut. Start a new thread instead.")
+    text = to_text(message.content)
+    if len(text) > MAX_TEXT:
+        raise InputError(f"A message has over {MAX_TEXT:,} characters. Serve it through a tool.")
+    if isinstance(message, HumanMessage) and not (message.content and text.strip()):
+        raise InputError("A message from the user is empty. To go on without one, pass None.")
+    made = uuid5(NAMESPACE_OID, storable(f"{seed} {text}")).hex if seed else new_id()
+    return message.model_copy(
+        update={"id": message.id or made, "content": plain_data(message.content)}
+    )
+
+
+def _read_scope(given: Any, tools: Mapping[str, Tool]) -> Scope:
+    if isinstance(given, list | tuple | set) and all(isinstance(name, str) for name in given):
+        given = {name: {} for name in given}
+    if not isinstance(given, Mapping) or not all(isinstance(v, Mapping) for v in given.values()):
+        raise InputError(
+            '"scope" maps each write that the request authorises to its allowed arguments, '
+            'such as {"create_refund_draft": {"order_id": "A123"}}.'
+        )
+    scope: Scope = {}
+    for name, limits in given.items():
+        if name not in tools:
+            raise InputError(f"The scope names no tool: {name!r}. {suggest(name, tools)}")
+        known = tools[name].arguments.names
+        for argument in limits.keys() - known:
+            raise InputError(f"{name} has no argument {argument!r}. {suggest(argument, known)}")
+        values = plain_data(dict(limits))
+        scope[name] = {k: v if isinstance(v, list) else [v] for k, v in values.items()}
+    return scope

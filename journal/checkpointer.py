@@ -1,0 +1,197 @@
+"""LangGraph checkpoints in the journal's database, for sync and async callers alike."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_metadata,
+)
+
+from .database import Session
+from .journal import Journal
+
+# LangGraph copies every string in `configurable` into metadata, API keys too. Only these stay.
+_PUBLIC_KEYS = frozenset({"run_id", "graph_id", "assistant_id", "user_id"})
+_OWN_KEYS = frozenset({"source", "step", "parents"})
+
+
+class Put(NamedTuple):
+    config: RunnableConfig
+    checkpoint: Checkpoint
+    metadata: CheckpointMetadata
+    new_versions: ChannelVersions
+
+
+class PutWrites(NamedTuple):
+    config: RunnableConfig
+    writes: Sequence[tuple[str, Any]]
+    task_id: str
+    task_path: str
+
+
+def _address(config: RunnableConfig, checkpoint_id: str | None = None) -> RunnableConfig:
+    given = config["configurable"]
+    return {
+        "configurable": {
+            "thread_id": str(given["thread_id"]),
+            "checkpoint_ns": given.get("checkpoint_ns", ""),
+            "checkpoint_id": checkpoint_id or given.get("checkpoint_id"),
+        }
+    }
+
+
+def _without_secrets(config: RunnableConfig, metadata: CheckpointMetadata) -> CheckpointMetadata:
+    private = config["configurable"].keys() - _PUBLIC_KEYS - _OWN_KEYS
+    merged = get_checkpoint_metadata(config, metadata)
+    return cast(CheckpointMetadata, {k: v for k, v in merged.items() if k not in private})
+
+
+class Checkpointer(BaseCheckpointSaver[Any]):
+    """Passes through to the engine's own saver.
+
+    While this process owns a thread, its checkpoints join the lease's next commit. That fences
+    them against a later owner, and saves them atomically with the journal's records.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        super().__init__()
+        self.journal = journal
+
+    def store(self, session: Session, items: Sequence[Put | PutWrites]) -> None:
+        parents = {i.config["configurable"]["checkpoint_id"] for i in items if isinstance(i, Put)}
+        for item in items:
+            if isinstance(item, Put):
+                session.saver.put(*item)
+                continue
+            if item.config["configurable"]["checkpoint_id"] in parents:
+                # Routing is needed only to finish a step, and this one has its checkpoint.
+                writes = [write for write in item.writes if not write[0].startswith("branch:")]
+                item = item._replace(writes=writes)
+            if item.writes:
+                session.saver.put_writes(*item)
+
+    def _queued(self, item: Put | PutWrites) -> bool:
+        if lease := self.journal.leases.get(item.config["configurable"]["thread_id"]):
+            lease.checkpoints.append(item)
+        return lease is not None
+
+    def _store_now(self, item: Put | PutWrites) -> None:
+        with self.journal.database.writing() as session:
+            self.store(session, [item])
+
+    def _reading(self, config: RunnableConfig | None) -> AbstractContextManager[Session]:
+        thread_id = str((config or {}).get("configurable", {}).get("thread_id"))
+        if (lease := self.journal.leases.get(thread_id)) and lease.checkpoints:
+            lease.commit()
+        return self.journal.database.reading()
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        item = Put(_address(config), checkpoint, _without_secrets(config, metadata), new_versions)
+        if not self._queued(item):
+            self._store_now(item)
+        return _address(config, checkpoint["id"])
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        item = PutWrites(_address(config), list(writes), task_id, task_path)
+        if not self._queued(item):
+            self._store_now(item)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with self._reading(config) as session:
+            return session.saver.get_tuple(_address(config))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        # Read whole, so that a half-used iterator holds no connection.
+        with self._reading(config) as session:
+            return iter([*session.saver.list(config, filter=filter, before=before, limit=limit)])
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        with self._reading(config) as session:
+            return session.saver.get_delta_channel_history(config=config, channels=channels)
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Delete checkpoints. The journal keeps the thread's writes, which stop duplicates."""
+        with self.journal.database.writing() as session:
+            session.saver.delete_thread(thread_id)
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return self.journal.database.next_version(current)
+
+    async def _saved(self, put: Callable[..., Any], config: RunnableConfig, *args: Any) -> Any:
+        if str(config["configurable"]["thread_id"]) in self.journal.leases:
+            return put(config, *args)  # only joins a queue
+        return await asyncio.to_thread(put, config, *args)
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        saved = await self._saved(self.put, config, checkpoint, metadata, new_versions)
+        return cast(RunnableConfig, saved)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await self._saved(self.put_writes, config, writes, task_id, task_path)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        options: dict[str, Any] = {"filter": filter, "before": before, "limit": limit}
+        for item in await asyncio.to_thread(self.list, config, **options):
+            yield item
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await asyncio.to_thread(
+            self.get_delta_channel_history, config=config, channels=channels
+        )
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)

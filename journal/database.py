@@ -1,0 +1,56 @@
+"""What the journal needs from a database engine. The SQL above this is the same for all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+
+Unlock = Callable[[], None]
+
+
+class Session(Protocol):
+    """A connection in use. Statements mark their parameters with `?`."""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+
+    @property
+    def saver(self) -> "BaseCheckpointSaver[Any]":
+        """LangGraph's own saver for this engine, working inside this session's transaction."""
+
+
+class Database(ABC):
+    """Every method raises StorageError for trouble with the engine."""
+
+    name: str  # for messages, so without any password
+    many_machines = False
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Session]: ...
+
+    @abstractmethod
+    def writing(self, *, durable: bool = False) -> AbstractContextManager[Session]:
+        """One transaction. Every commit survives a killed process; a durable one, a power cut."""
+
+    @abstractmethod
+    def migrating(self) -> AbstractContextManager[Session]:
+        """A transaction that no other process's migration runs beside."""
+
+    @abstractmethod
+    def has_table(self, session: Session, table: str) -> bool: ...
+
+    @abstractmethod
+    def prepare_checkpoints(self) -> None:
+        """Have LangGraph's saver create its tables."""
+
+    @abstractmethod
+    def try_lock(self, name: str) -> Unlock | None:
+        """Take a lock that dies with this process, or return None if it is held."""
+
+    @abstractmethod
+    def next_version(self, current: Any) -> Any:
+        """The channel version after `current`, in the form that this engine's saver needs."""

@@ -1,0 +1,203 @@
+"""Opening the journal, and what can be done in it without owning a thread."""
+
+import json
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
+
+from surefoot.core import DeclarationError, OperationState, StorageError
+
+from .database import Database
+from .records import (
+    EVENTS,
+    OPERATIONS,
+    QUESTIONS,
+    REQUESTS,
+    TASKS,
+    THREADS,
+    Entry,
+    Event,
+    Question,
+    TaskRecord,
+    Thread,
+)
+from .schema import migrate
+from .sqlite import SqliteDatabase
+
+if TYPE_CHECKING:
+    from .checkpointer import Checkpointer
+    from .lease import Lease
+
+T = TypeVar("T")
+Health = dict[str, float]
+
+DEFAULT_DATABASE = "surefoot.db"
+
+_opened: "WeakValueDictionary[object, Journal]" = WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def open_journal(
+    database: str | os.PathLike[str] | None = None, *, create: bool = True
+) -> "Journal":
+    """The journal at a path or URL, by default `$SUREFOOT_DATABASE` or `surefoot.db`.
+
+    A process shares one object for each database.
+    """
+    if database is None:
+        database = os.environ.get("SUREFOOT_DATABASE") or DEFAULT_DATABASE
+    target = os.fspath(database) if isinstance(database, str | os.PathLike) else ""
+    if not target.strip() or "://" in target or target.startswith((":memory:", "file:")):
+        raise DeclarationError(
+            "database= takes a file path or a postgresql:// URL. It cannot be in memory, "
+            "since the record of each write has to outlive the process."
+        )
+    path = Path(target).expanduser().resolve()
+    if not create and not path.exists():
+        raise StorageError(f"There is no database at {path}. Give the agent's database.")
+    with _opening:
+        journal = _opened.get(_file_id(path)) or Journal(SqliteDatabase(path))
+        _opened[_file_id(path)] = journal
+    migrate(journal.database)
+    return journal
+
+
+def _file_id(path: Path) -> tuple[Path, int | None]:
+    # A file that was deleted and made again is another database.
+    return path, path.stat().st_ino if os.path.exists(path) else None
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.leases: dict[str, Lease] = {}  # the threads that this process owns now
+        self._checkpointer: Checkpointer | None = None
+        self._health: dict[str, Health] = {}
+        self._mutex = threading.Lock()
+
+    def checkpointer(self) -> "Checkpointer":
+        from .checkpointer import Checkpointer
+
+        if self._checkpointer is None:
+            self.database.prepare_checkpoints()
+            self._checkpointer = Checkpointer(self)
+        return self._checkpointer
+
+    def thread(self, thread_id: str) -> Thread | None:
+        with self.database.reading() as session:
+            return THREADS.first(session, "id = ?", thread_id)
+
+    def task(self, thread_id: str, task_id: str) -> TaskRecord | None:
+        with self.database.reading() as session:
+            return TASKS.first(session, "thread_id = ? AND id = ?", thread_id, task_id)
+
+    def events(self, thread_id: str, *, after: int = 0) -> list[Event]:
+        with self.database.reading() as session:
+            return EVENTS.select(
+                session, "thread_id = ? AND step > ? ORDER BY step", thread_id, after
+            )
+
+    def operation(self, operation_id: str) -> Entry | None:
+        with self.database.reading() as session:
+            return OPERATIONS.first(session, "id = ?", operation_id)
+
+    def question(self, question_id: str) -> Question | None:
+        with self.database.reading() as session:
+            return QUESTIONS.first(session, "id = ?", question_id)
+
+    def operations_with_key(self, business_key: str) -> list[Entry]:
+        """The latest write with this key, and the latest that may have had an effect."""
+        newest = "business_key = ? {} ORDER BY turn DESC"
+        effective = "AND state NOT IN ('rejected', 'not_sent')"
+        with self.database.reading() as session:
+            latest = OPERATIONS.first(session, newest.format(""), business_key)
+            if latest is None or not latest.state.void:
+                return [latest] if latest else []
+            earlier = OPERATIONS.first(session, newest.format(effective), business_key)
+            return [latest, earlier] if earlier else [latest]
+
+    def request_cancel(self, thread_id: str, reason: str = "cancelled") -> bool:
+        """Tell the thread's task to end. False if it has none under way."""
+        with self.database.writing(durable=True) as session:
+            thread = THREADS.first(session, "id = ?", thread_id)
+            if thread is None or thread.status.ended:
+                return False
+            where = "thread_id = ? AND id = ?"
+            return TASKS.update(session, {"cancel": reason}, where, thread_id, thread.task_id)
+
+    def forget(self, thread_id: str) -> None:
+        """Delete a thread that never wrote anything, with its checkpoints."""
+        with self.database.writing() as session:
+            session.saver.delete_thread(thread_id)
+            for table in (EVENTS, QUESTIONS, REQUESTS, TASKS):
+                session.execute(f"DELETE FROM {table.name} WHERE thread_id = ?", [thread_id])
+            session.execute("DELETE FROM surefoot_threads WHERE id = ?", [thread_id])
+
+    def hold_send(self, entry: Entry) -> Callable[..., None]:
+        """Mark a send that outlives its wait, for every process, until it ends or this one dies.
+
+        Call the result with the time that it ended, and any new fields for the entry.
+        """
+        unlock = self.database.try_lock(_send_lock(entry.id, entry.sends))
+
+        def end(now: float, **outcome: Any) -> None:
+            try:
+                while not self._end_send(entry.id, now, outcome):
+                    pass
+            finally:
+                if unlock:
+                    unlock()
+
+        return end
+
+    def _end_send(self, operation_id: str, now: float, outcome: dict[str, Any]) -> bool:
+        # Not fenced: a receipt is a fact, whoever owns the thread by now.
+        with self.database.writing(durable=True) as session:
+            entry = OPERATIONS.first(session, "id = ?", operation_id)
+            if entry is None:
+                return True
+            unsettled = entry.state in (OperationState.SENDING, OperationState.UNKNOWN)
+            # A late "no" says nothing about the resends that came after it.
+            conclusive = entry.sends == 1 or "receipt" in outcome
+            wanted = unsettled or entry.state == OperationState.ABANDONED
+            changes = outcome if wanted and conclusive else {}
+            changes = {**changes, "ended_at": now, "revision": entry.revision + 1}
+            return OPERATIONS.update(
+                session, changes, "id = ? AND revision = ?", entry.id, entry.revision
+            )
+
+    def in_flight(self, entry: Entry) -> bool:
+        """Whether a send that was given up on is still running, in any process."""
+        for send in range(1, entry.sends + 1):
+            unlock = self.database.try_lock(_send_lock(entry.id, send))
+            if unlock is None:
+                return True
+            unlock()
+        return False
+
+    def with_health(self, service: str, change: Callable[[Health], T]) -> T:
+        """Change a service's breaker and rate limit atomically, for all who share them."""
+        if not self.database.many_machines:
+            with self._mutex:
+                return change(self._health.setdefault(service, {}))
+        with self.database.writing() as session:
+            # The upsert takes the row's lock, whether or not it existed.
+            [(stored,)] = session.execute(
+                "INSERT INTO surefoot_services VALUES (?, '{}') "
+                "ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING health",
+                [service],
+            )
+            health = json.loads(stored)
+            result = change(health)
+            session.execute(
+                "UPDATE surefoot_services SET health = ? WHERE name = ?",
+                [json.dumps(health), service],
+            )
+            return result
+
+
+def _send_lock(operation_id: str, send: int) -> str:
+    return f"send {send} of {operation_id}"

@@ -1,0 +1,227 @@
+"""Owning a thread: its lock, and every change that only the owner may make."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from surefoot.core import Meter, Status, ThreadBusy
+
+from .database import Session, Unlock
+from .journal import Journal
+from .records import (
+    EVENTS,
+    OPERATIONS,
+    QUESTIONS,
+    REQUESTS,
+    TASKS,
+    THREADS,
+    Entry,
+    Event,
+    Question,
+    QuestionState,
+    Request,
+    TaskRecord,
+    Thread,
+)
+from .table import to_json
+
+T = TypeVar("T")
+
+_ONE_TASK = "thread_id = ? AND id = ?"
+
+
+class Lease:
+    """The thread's records, held in memory while its lock is.
+
+    Methods that return nothing only queue their change. `commit` saves the queue, checkpoints
+    included, in one transaction, and runs before anything outside the process is called. So a
+    crash loses only steps that had no effect.
+    """
+
+    def __init__(self, journal: Journal, thread: Thread, unlock: Unlock) -> None:
+        """Take over `thread`, whose lock the caller holds."""
+        self.journal = journal
+        self.thread = replace(thread, epoch=thread.epoch + 1)
+        self.task: TaskRecord | None = None
+        self.meter: Meter | None = None
+        self.cancel: str | None = None
+        self.checkpoints: deque[Any] = deque()
+        self._queue: deque[Callable[[Session], object]] = deque()
+        self._events: deque[Event] = deque()
+        self._mutex = threading.RLock()
+        self._unlock = unlock
+        with journal.database.writing() as session:
+            if not THREADS.update(session, {"epoch": self.thread.epoch}, "id = ?", thread.id):
+                THREADS.insert(session, self.thread)
+            in_order = "thread_id = ? ORDER BY position"
+            self.operations = {e.id: e for e in OPERATIONS.select(session, in_order, thread.id)}
+            self.questions = {q.id: q for q in QUESTIONS.select(session, in_order, thread.id)}
+        self.open_operations = {e.id: e for e in self.operations.values() if e.state.open}
+        self.question = next((q for q in self.questions.values() if q.state == "open"), None)
+        journal.leases[thread.id] = self
+
+    @staticmethod
+    def lock(journal: Journal, thread_id: str) -> Unlock | None:
+        return journal.database.try_lock(f"thread {thread_id}")
+
+    def release(self) -> None:
+        try:
+            self.commit()
+        finally:
+            if self.journal.leases.get(self.thread.id) is self:
+                del self.journal.leases[self.thread.id]
+            self._unlock()
+
+    def commit(
+        self, action: Callable[[Session], T] | None = None, *, durable: bool = False
+    ) -> T | None:
+        with self._mutex:
+            queues: list[deque[Any]] = [self._queue, self._events, self.checkpoints]
+            batches = changes, events, checkpoints = [list(queue) for queue in queues]
+            with self.journal.database.writing(durable=durable) as session:
+                self._fence(session)
+                for change in changes:
+                    change(session)
+                if events:
+                    EVENTS.insert_many(session, events)
+                if checkpoints:
+                    self.journal.checkpointer().store(session, checkpoints)
+                self._save_spending(session)
+                result = action(session) if action else None
+            # Only now, so that a commit which failed can be made again.
+            for queue, batch in zip(queues, batches, strict=True):
+                for _ in batch:
+                    queue.popleft()
+            return result
+
+    def _fence(self, session: Session) -> None:
+        thread = self.thread
+        if not session.execute(
+            "UPDATE surefoot_threads SET steps = ?, task_id = ?, status = ?, reason = ?, "
+            "updated_at = ? WHERE id = ? AND epoch = ? RETURNING 1",
+            [
+                *(thread.steps, thread.task_id, thread.status.value, thread.reason),
+                *(thread.updated_at, thread.id, thread.epoch),
+            ],
+        ):
+            raise ThreadBusy(
+                f"Another process has taken over thread {thread.id!r}, so this run has stopped. "
+                "Read the thread's state for the outcome."
+            )
+
+    def _save_spending(self, session: Session) -> None:
+        """Save the meter, and learn in the same statement whether the task was cancelled."""
+        if self.task and self.meter:
+            [(self.cancel,)] = session.execute(
+                f"UPDATE surefoot_tasks SET usage = ? WHERE {_ONE_TASK} RETURNING cancel",
+                [to_json(self.meter.usage()), self.thread.id, self.task.id],
+            )
+        if parent := self.journal.leases.get(self.thread.parent_id or ""):
+            parent._save_spending(session)
+            self.cancel = self.cancel or parent.cancel
+
+    def poll_cancel(self) -> None:
+        if self.task and (stored := self.journal.task(self.thread.id, self.task.id)):
+            self.cancel = self.cancel or stored.cancel
+
+    def log(self, event: Event, reason: str | None) -> None:
+        status = Status(event.status)
+        if self.task and (status.ended or status.paused or self.thread.status.paused):
+            self.change_task(status=status, reason=reason)
+        self._events.append(event)
+        self.thread = replace(
+            self.thread, steps=event.step, status=status, reason=reason, updated_at=event.at
+        )
+
+    def receive(self, request: Request) -> None:
+        self._queue.append(lambda session: REQUESTS.insert(session, request))
+        self.thread = replace(self.thread, status=Status.READY, reason=None)
+
+    def request(self, message_id: str) -> Request:
+        found = self.commit(lambda s: REQUESTS.first(s, _ONE_TASK, self.thread.id, message_id))
+        return found or Request(thread_id=self.thread.id, id=message_id)
+
+    def enter_task(self, task: TaskRecord) -> TaskRecord:
+        """Make `task` the thread's task. If a replay began it before, that record stands."""
+
+        def enter(session: Session) -> TaskRecord | None:
+            TASKS.insert(session, task)
+            return TASKS.first(session, _ONE_TASK, task.thread_id, task.id)
+
+        self.thread = replace(self.thread, task_id=task.id)
+        self.task, self.meter = self.commit(enter) or task, None
+        self.cancel = self.task.cancel
+        return self.task
+
+    def change_task(self, **changes: Any) -> None:
+        assert self.task
+        task = self.task = replace(self.task, **changes)
+        self._queue.append(lambda s: TASKS.update(s, changes, _ONE_TASK, task.thread_id, task.id))
+
+    def end_task(self, reason: str) -> None:
+        """Have the task end as soon as no write is open, on any branch."""
+        self.cancel = reason
+        self.change_task(cancel=reason)
+
+    def ask(self, question: Question) -> None:
+        self.withdraw()
+        self.question = self.questions[question.id] = question
+        self._queue.append(lambda session: QUESTIONS.insert(session, question))
+
+    def change_question(self, question: Question, **changes: Any) -> None:
+        changed = self.questions[question.id] = replace(self.questions[question.id], **changes)
+        if self.question and self.question.id == question.id:
+            self.question = changed if changed.state == QuestionState.OPEN else None
+        self._queue.append(lambda s: QUESTIONS.update(s, changes, "id = ?", question.id))
+
+    def withdraw(self) -> None:
+        if self.question:
+            self.change_question(self.question, state=QuestionState.WITHDRAWN)
+
+    def begin(self, entry: Entry, approval: Question | None) -> bool:
+        """Save the intent to disk and spend its approval, atomically.
+
+        False if the task has been cancelled, or another thread has just taken the key.
+        """
+        used = {"state": QuestionState.USED}
+
+        def insert(session: Session) -> bool:
+            later = "business_key = ? AND turn >= ?"
+            if self.cancel or OPERATIONS.first(session, later, entry.business_key, entry.turn):
+                return False
+            if entry.id in self.operations:  # an earlier try provably never left
+                session.execute(
+                    "DELETE FROM surefoot_operations WHERE id = ? AND state = 'not_sent'",
+                    [entry.id],
+                )
+            if (inserted := OPERATIONS.insert(session, entry)) and approval:
+                QUESTIONS.update(session, used, "id = ?", approval.id)
+            return inserted
+
+        if saved := bool(self.commit(insert, durable=True)):
+            self._remember(entry)
+            if approval:
+                self.questions[approval.id] = replace(approval, state=QuestionState.USED)
+        return saved
+
+    def change(self, entry: Entry, **changes: Any) -> Entry | None:
+        """Compare and set, on disk. None if the entry has changed since it was read."""
+        changes["revision"] = entry.revision + 1
+        where = "id = ? AND revision = ?"
+        if self.commit(
+            lambda s: OPERATIONS.update(s, changes, where, entry.id, entry.revision), durable=True
+        ):
+            return self._remember(replace(entry, **changes))
+        return None
+
+    def reread(self, entry: Entry) -> Entry:
+        """The entry as it is now, since a late receipt can arrive at any time."""
+        return self._remember(self.journal.operation(entry.id) or entry)
+
+    def _remember(self, entry: Entry) -> Entry:
+        self.operations[entry.id] = self.open_operations[entry.id] = entry
+        if not entry.state.open:
+            del self.open_operations[entry.id]
+        return entry

@@ -1,0 +1,157 @@
+"""The rows of the journal."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from surefoot.core import OperationState, Status
+
+from .table import Table
+
+# What a request authorises: tool name -> argument name -> the values allowed.
+Scope = dict[str, dict[str, list[Any]]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thread:
+    id: str
+    tenant: str
+    agent: str
+    parent_id: str | None = None  # set on the thread of a sub-agent
+    epoch: int = 0  # rises with each new owner, and fences off the earlier ones
+    steps: int = 0
+    task_id: str | None = None
+    status: Status = Status.READY
+    reason: str | None = None
+    updated_at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What came with a user's message. It is kept here so that no message can forge it."""
+
+    thread_id: str
+    id: str  # the message's
+    identity: dict[str, Any] | None = None
+    inputs: dict[str, Any] | None = None
+    scope: Scope | None = None
+    undoes: str | None = None  # the task whose writes are to be taken back
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskRecord:
+    thread_id: str
+    id: str  # of the message that began it, so that a replay meets the same budget
+    goal: str
+    identity: dict[str, Any]
+    requesters: list[str]
+    inputs: dict[str, Any]
+    scope: Scope | None
+    undoes: str | None
+    started_at: float
+    status: Status = Status.READY
+    reason: str | None = None
+    usage: dict[str, float] = field(default_factory=dict)
+    extra: dict[str, float] = field(default_factory=dict)  # budget that people have added
+    cancel: str | None = None  # the reason with which the task has been told to end
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One write: the gate's pass for exactly these arguments, and what became of it."""
+
+    id: str
+    thread_id: str
+    task_id: str
+    position: int
+    subject: str  # the proposed call that it answers
+    tool: str
+    args: dict[str, Any]
+    digest: str
+    business_key: str
+    turn: int  # unique for a key, so that of two threads which race, one wins
+    identity: dict[str, Any]
+    version: Any
+    concerns: list[str]  # what a person approved
+    approval_id: str | None
+    created_at: float
+    dedupes_until: float | None
+    state: OperationState = OperationState.SENDING
+    revision: int = 0
+    sends: int = 1
+    ended_at: float | None = None  # of the last send
+    receipt: Any = None
+    note: Any = None  # the error, the gap or the evidence
+    settled_by: str | None = None  # reply, late_reply, lookup, resend or person
+
+    def summary(self) -> dict[str, Any]:
+        """The form in which graph state and callers see it."""
+        shown = ("id", "task_id", "tool", "args", "receipt", "note", "sends", "settled_by")
+        return {name: getattr(self, name) for name in shown} | {"state": self.state.value}
+
+
+class QuestionState(StrEnum):
+    OPEN = "open"
+    ANSWERED = "answered"
+    USED = "used"
+    WITHDRAWN = "withdrawn"
+    EXPIRED = "expired"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    id: str
+    thread_id: str
+    task_id: str
+    position: int
+    kind: str
+    subject: str  # the call, operation or limit that it is about
+    node: str  # where the graph goes on
+    binding: dict[str, Any]  # the facts for which an answer holds
+    payload: dict[str, Any]  # what the person is shown
+    created_at: float
+    expires_at: float | None = None
+    state: QuestionState = QuestionState.OPEN
+    names: list[str] = field(default_factory=list)  # its interrupt and checkpoint ids
+    answer: dict[str, Any] = field(default_factory=dict)
+    answered_by: str | None = None
+    answered_at: float | None = None
+
+    @property
+    def allowed(self) -> list[str]:
+        """The types of answer that it takes."""
+        return list(self.payload["review_configs"][0]["allowed_decisions"])
+
+    def overdue(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One run of a node."""
+
+    thread_id: str
+    step: int
+    task_id: str | None
+    at: float
+    seconds: float
+    node: str
+    trigger: str  # why the graph went where it did
+    status: str
+    detail: dict[str, Any]
+
+
+THREADS = Table("surefoot_threads", Thread)
+REQUESTS = Table("surefoot_requests", Request, as_json=["identity", "inputs", "scope"])
+TASKS = Table(
+    "surefoot_tasks",
+    TaskRecord,
+    as_json=["goal", "identity", "requesters", "inputs", "scope", "usage", "extra"],
+)
+OPERATIONS = Table(
+    "surefoot_operations",
+    Entry,
+    as_json=["args", "identity", "version", "concerns", "receipt", "note"],
+)
+QUESTIONS = Table("surefoot_questions", Question, as_json=["binding", "payload", "names", "answer"])
+EVENTS = Table("surefoot_events", Event, as_json=["detail"])

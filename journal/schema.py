@@ -1,0 +1,79 @@
+"""The journal's tables, as an ordered list of migrations. Append to it; never edit an entry."""
+
+from surefoot.core import StorageError
+
+from .database import Database, Session
+
+MIGRATIONS: list[str] = [
+    """
+    CREATE TABLE surefoot_threads (
+        id TEXT PRIMARY KEY, tenant TEXT NOT NULL, agent TEXT NOT NULL, parent_id TEXT,
+        epoch BIGINT NOT NULL, steps BIGINT NOT NULL, task_id TEXT, status TEXT NOT NULL,
+        reason TEXT, updated_at DOUBLE PRECISION NOT NULL
+    );
+    CREATE INDEX surefoot_threads_status ON surefoot_threads (status);
+    CREATE TABLE surefoot_requests (
+        thread_id TEXT NOT NULL, id TEXT NOT NULL, identity TEXT NOT NULL, inputs TEXT NOT NULL,
+        scope TEXT NOT NULL, undoes TEXT, PRIMARY KEY (thread_id, id)
+    );
+    CREATE TABLE surefoot_tasks (
+        thread_id TEXT NOT NULL, id TEXT NOT NULL, goal TEXT NOT NULL, identity TEXT NOT NULL,
+        requesters TEXT NOT NULL, inputs TEXT NOT NULL, scope TEXT NOT NULL, undoes TEXT,
+        started_at DOUBLE PRECISION NOT NULL, status TEXT NOT NULL, reason TEXT,
+        usage TEXT NOT NULL, extra TEXT NOT NULL, cancel TEXT, PRIMARY KEY (thread_id, id)
+    );
+    CREATE TABLE surefoot_operations (
+        id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, task_id TEXT NOT NULL,
+        position BIGINT NOT NULL, subject TEXT NOT NULL, tool TEXT NOT NULL, args TEXT NOT NULL,
+        digest TEXT NOT NULL, business_key TEXT NOT NULL, turn BIGINT NOT NULL,
+        identity TEXT NOT NULL, version TEXT NOT NULL, concerns TEXT NOT NULL, approval_id TEXT,
+        created_at DOUBLE PRECISION NOT NULL, dedupes_until DOUBLE PRECISION,
+        state TEXT NOT NULL, revision BIGINT NOT NULL, sends BIGINT NOT NULL,
+        ended_at DOUBLE PRECISION, receipt TEXT NOT NULL, note TEXT NOT NULL, settled_by TEXT,
+        UNIQUE (business_key, turn)
+    );
+    CREATE INDEX surefoot_operations_thread ON surefoot_operations (thread_id);
+    CREATE TABLE surefoot_questions (
+        id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, task_id TEXT NOT NULL,
+        position BIGINT NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL, node TEXT NOT NULL,
+        binding TEXT NOT NULL, payload TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL,
+        expires_at DOUBLE PRECISION, state TEXT NOT NULL, names TEXT NOT NULL,
+        answer TEXT NOT NULL, answered_by TEXT, answered_at DOUBLE PRECISION
+    );
+    CREATE INDEX surefoot_questions_thread ON surefoot_questions (thread_id);
+    CREATE INDEX surefoot_questions_state ON surefoot_questions (state, created_at);
+    CREATE TABLE surefoot_events (
+        thread_id TEXT NOT NULL, step BIGINT NOT NULL, task_id TEXT, at DOUBLE PRECISION NOT NULL,
+        seconds DOUBLE PRECISION NOT NULL, node TEXT NOT NULL, trigger TEXT NOT NULL,
+        status TEXT NOT NULL, detail TEXT NOT NULL, PRIMARY KEY (thread_id, step)
+    );
+    CREATE TABLE surefoot_services (name TEXT PRIMARY KEY, health TEXT NOT NULL)
+    """,
+]
+
+
+def migrate(database: Database) -> None:
+    """Bring the journal up to date in one transaction, or refuse one from a newer release."""
+    with database.reading() as session:
+        if _version(database, session) == len(MIGRATIONS):
+            return
+    with database.migrating() as session:
+        version = _version(database, session)
+        session.execute("CREATE TABLE IF NOT EXISTS surefoot_schema (version BIGINT NOT NULL)")
+        for migration in MIGRATIONS[version:]:
+            for statement in migration.split(";"):
+                session.execute(statement)
+        session.execute("DELETE FROM surefoot_schema")
+        session.execute("INSERT INTO surefoot_schema VALUES (?)", [len(MIGRATIONS)])
+
+
+def _version(database: Database, session: Session) -> int:
+    if not database.has_table(session, "surefoot_schema"):
+        return 0
+    version: int = session.execute("SELECT version FROM surefoot_schema")[0][0]
+    if version > len(MIGRATIONS):
+        raise StorageError(
+            f"The database {database.name} has schema version {version}, from a newer Surefoot; "
+            f"this one reads up to version {len(MIGRATIONS)}. Upgrade Surefoot to open it."
+        )
+    return version

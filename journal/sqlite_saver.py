@@ -1,0 +1,15 @@
+"""LangGraph's SQLite saver, made to work inside the journal's transactions."""
+
+import sqlite3
+from collections.abc import Generator
+from contextlib import closing, contextmanager
+
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+
+class SessionSaver(SqliteSaver):
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Generator[sqlite3.Cursor, None, None]:
+        # The session already holds the connection, and decides when to commit.
+        with closing(self.conn.cursor()) as cursor:
+            yield cursor

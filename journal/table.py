@@ -1,0 +1,63 @@
+"""Mapping a dataclass to a table, so that no column list is written twice."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from .database import Session
+
+Row = TypeVar("Row")
+
+to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
+
+
+class Table(Generic[Row]):
+    """`where` is always SQL from this package; values travel as parameters."""
+
+    def __init__(self, name: str, row: type[Row], *, as_json: Sequence[str] = ()) -> None:
+        described = fields(row)  # type: ignore[arg-type]
+        self.name = name
+        self.columns = [field.name for field in described]
+        self._row = row
+        self._as_json = frozenset(as_json)
+        self._readers: dict[str, Callable[[Any], Any]] = dict.fromkeys(as_json, json.loads)
+        for field in described:
+            if isinstance(field.type, type) and issubclass(field.type, StrEnum):
+                self._readers[field.name] = field.type
+        listed, marks = ", ".join(self.columns), ", ".join("?" * len(self.columns))
+        self._select = f"SELECT {listed} FROM {name}"
+        self._insert = f"INSERT INTO {name} ({listed}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+
+    def _stored(self, values: dict[str, Any]) -> list[Any]:
+        return [
+            to_json(value) if name in self._as_json else getattr(value, "value", value)
+            for name, value in values.items()
+        ]
+
+    def select(self, session: Session, where: str, *parameters: Any) -> list[Row]:
+        rows = []
+        for stored in session.execute(f"{self._select} WHERE {where}", parameters):
+            values = dict(zip(self.columns, stored, strict=True))
+            for name, read in self._readers.items():
+                values[name] = read(values[name])
+            rows.append(self._row(**values))
+        return rows
+
+    def first(self, session: Session, where: str, *parameters: Any) -> Row | None:
+        return next(iter(self.select(session, f"{where} LIMIT 1", *parameters)), None)
+
+    def insert(self, session: Session, row: Row) -> bool:
+        """Add `row`, unless it would break a unique constraint."""
+        return bool(session.execute(f"{self._insert} RETURNING 1", self._stored(vars(row))))
+
+    def insert_many(self, session: Session, rows: Sequence[Row]) -> None:
+        session.execute_many(self._insert, [self._stored(vars(row)) for row in rows])
+
+    def update(
+        self, session: Session, changes: dict[str, Any], where: str, *parameters: Any
+    ) -> bool:
+        assignments = ", ".join(f"{name} = ?" for name in changes)
+        sql = f"UPDATE {self.name} SET {assignments} WHERE {where} RETURNING 1"
+        return bool(session.execute(sql, [*self._stored(changes), *parameters]))

@@ -1,0 +1,94 @@
+"""The `assemble_context` node. Every path comes back here, and it works out what is next from the
+transcript and the journal alone, so it is also where a crashed or edited thread finds its feet."""
+
+from surefoot.core import MODEL_UNAVAILABLE, Identity, Status
+from surefoot.tools import offload
+
+from ..outcomes import close_pending, finish
+from ..run import Run
+from ..transcript import note
+from ..verify import has_final_answer, unverified_reads
+from .loops import CORRECTIONS, FAIL_AFTER, NUDGE_AFTER, mistakes, stale_replies
+
+_CANCELS = {
+    "operation_abandoned": (Status.FAILED, "A person gave up on a write whose result is unknown."),
+    "budget_stopped": (Status.CANCELLED, "Its budget ran out, and a person stopped it."),
+}
+
+
+async def assemble_context(run: Run) -> str:
+    ended = run.progress.get("ended")
+    if run.has_new_message and (ended or "task" not in run.progress):
+        await _begin_task(run)
+    elif ended and ended[1] == MODEL_UNAVAILABLE:
+        run.advance(ended=None)
+        run.say(note("resumed", "The model is available again. Go on with the task."))
+    elif ended:
+        run.set_status(Status(ended[0]), ended[1])
+        return "ended"
+    if run.lease.open_operations:
+        return "open_operation"
+    if unverified_reads(run):
+        return "to_check"
+    if reason := run.lease.cancel:
+        status, why = _CANCELS.get(reason, (Status.CANCELLED, ""))
+        if not run.has_new_message:
+            return finish(run, status, reason, why)
+        run.lease.change_task(status=status, reason=reason)
+        await _begin_task(run)
+    elif run.has_new_message:
+        await _join_task(run)
+    if run.transcript.pending():
+        return "calls_waiting"
+    if has_final_answer(run):
+        return "to_check"
+    return _review_progress(run)
+
+
+async def _begin_task(run: Run) -> None:
+    message_id = str(run.transcript.user[-1].head.id)
+    run.lease.withdraw()
+    await run.bind(message_id)
+    if not run.lease.open_operations:
+        close_pending(run, "the task that proposed it was over.")
+    run.advance(task=message_id, heard=message_id, ended=None, question=None)
+    run.update.update(evidence=[], usage=run.meter.usage())
+    if run.state.get("structured_response") is not None:
+        run.update["structured_response"] = None
+
+
+async def _join_task(run: Run) -> None:
+    """Take in a message to an unfinished task. Text is not consent: waiting calls are dropped."""
+    message_id = str(run.transcript.user[-1].head.id)
+    request = await offload(run.lease.request, message_id)
+    if run.lease.question and run.lease.question.kind != "budget":
+        run.lease.withdraw()
+    close_pending(run, "the user sent a new message first. Propose it again if it is still wanted.")
+    if request.identity:
+        run.narrow(Identity(**request.identity))
+        run.lease.change_task(requesters=sorted({*run.task.requesters, request.identity["user"]}))
+    if request.inputs is not None:
+        run.lease.change_task(inputs={**run.task.inputs, **request.inputs})
+    if request.scope is not None:
+        run.lease.change_task(scope=request.scope)
+        run.memo.pop("system", None)
+        run.memo.pop("usable", None)
+    run.advance(heard=message_id, question=None)
+
+
+def _review_progress(run: Run) -> str:
+    transcript = run.transcript
+    if transcript.steps[-1] is not transcript.latest or run.follows_a_plan:
+        return "ready"
+    if mistakes(transcript) > CORRECTIONS:
+        why = "The model's calls were invalid or rejected three times in a row."
+        return finish(run, Status.FAILED, "corrections_exhausted", why)
+    stale = stale_replies(transcript)
+    if stale >= FAIL_AFTER:
+        why = "The model kept making the same calls and getting the same results."
+        return finish(run, Status.FAILED, "loop", why)
+    if stale in (NUDGE_AFTER, FAIL_AFTER - 1):
+        run.detail["nudged"] = True
+        advice = "Try something else, or give your answer and say what is in the way."
+        run.say(note("nudge", f"You are repeating calls and learning nothing new. {advice}"))
+    return "ready"

@@ -1,0 +1,93 @@
+"""Holding a call to what a person has decided about it."""
+
+from surefoot.core import Ask, digest
+from surefoot.journal import Question, QuestionState
+
+from ..questions import Hold, about
+from ..run import Run
+from ..transcript import Outcome, mark
+from .proposal import Proposal, Reply
+
+
+def standing_refusal(run: Run, proposal: Proposal) -> Reply | None:
+    """A "no" that has been given already, in words or by letting the approval expire."""
+    for question in about(run, proposal.subject)[:1]:
+        if question.answer.get("type") == "reject":
+            said = question.answer.get("message", "")
+            return Reply(Outcome.DENIED, f"Not run: a person rejected this call. {said}".strip())
+        if question.state in ("open", "answered") and question.overdue(run.now):
+            run.lease.change_question(question, state=QuestionState.EXPIRED)
+        if run.lease.questions[question.id].state == QuestionState.EXPIRED:
+            text = "Not run: its approval expired."
+            return Reply(Outcome.DENIED, text, fails_task="approval_expired")
+    if proposal.edited or not any(
+        _turned_down(run, q, proposal) for q in run.lease.questions.values()
+    ):
+        return None
+    text = "Not run: a person has already turned this call down. Do not propose it again."
+    insists = any(
+        mark(message).get("turned_down") == proposal.digest
+        for step in run.transcript.this_turn()
+        if step is not run.transcript.latest
+        for message in step.results.values()
+    )
+    ending = "rejected_call_repeated" if insists else None
+    return Reply(Outcome.DENIED, text, fails_task=ending, noted={"turned_down": proposal.digest})
+
+
+def _turned_down(run: Run, question: Question, proposal: Proposal) -> bool:
+    if question.task_id != run.task.id or question.binding.get("digest") != proposal.digest:
+        return False
+    if question.answer.get("type") == "edit":
+        return digest(proposal.tool.name, question.answer["args"]) != proposal.digest
+    return question.answer.get("type") == "reject"
+
+
+def settle_concerns(run: Run, proposal: Proposal) -> Proposal | Hold:
+    """Pass the call if nothing concerns anyone, or if exactly this was approved. Else ask."""
+    question = next(iter(about(run, proposal.subject)), None)
+    if question and _covers(run, question, proposal):
+        proposal.approval = question
+        return proposal
+    concerns = list(proposal.concerns)
+    if question and question.state == QuestionState.ANSWERED:
+        run.lease.change_question(question, state=QuestionState.WITHDRAWN)
+        if question.binding["version"] != proposal.version:
+            was, now = question.binding["version"], proposal.version
+            concerns.append(Ask(f"The record changed from version {was} to {now} during the wait."))
+    elif question and question.state == QuestionState.OPEN and not concerns:
+        concerns = [Ask(reason) for reason in question.binding["concerns"]]
+    if not concerns:
+        return proposal
+    reasons = [concern.reason for concern in concerns]
+    return Hold(
+        kind="approval",
+        code="approval_needed",
+        reason=" ".join(reasons),
+        subject=proposal.subject,
+        binding={"digest": proposal.digest, "version": proposal.version, "concerns": reasons},
+        evidence={
+            "operation_id": proposal.id,
+            "version": proposal.version,
+            "requested_by": run.identity.user,
+            "concerns": [vars(concern) for concern in concerns],
+        },
+        tool=proposal.tool.name,
+        args=proposal.args,
+    )
+
+
+def _covers(run: Run, question: Question, proposal: Proposal) -> bool:
+    """An edit approves the concerns that were shown with it, and no new one."""
+    never_left = run.lease.operations.get(proposal.id)
+    unspent = question.state == QuestionState.ANSWERED or (
+        never_left is not None and never_left.approval_id == question.id
+    )
+    binding = question.binding
+    return (
+        unspent
+        and not question.overdue(run.now)
+        and (question.answer["type"] == "edit" or binding["digest"] == proposal.digest)
+        and binding["version"] == proposal.version
+        and {concern.reason for concern in proposal.concerns} <= set(binding["concerns"])
+    )

@@ -1,0 +1,99 @@
+"""Whether this identity, in this task, may use a tool at all, and the application's own policy."""
+
+from typing import Any
+
+from surefoot.core import Allow, Ask, Deny, Verdict, shorten, to_text
+from surefoot.journal import Scope
+from surefoot.tools import Hook, Tool
+
+from ..run import HookFailed, Run
+from .proposal import Proposal
+
+
+def _scopes(run: Run) -> list[Scope]:
+    own = [] if run.task.scope is None else [run.task.scope]
+    return own + (_scopes(run.parent) if run.parent else [])
+
+
+def barred(run: Run, tool: Tool) -> str | None:
+    """Why the tool is off limits. This one rule both hides it from the model and denies a call."""
+    if missing := tool.scopes - run.identity.scopes:
+        return f"the user lacks the permission {', '.join(sorted(missing))}"
+    if tool.compensates != bool(run.task.undoes):
+        return "only a person can ask for an undo"
+    # A sub-agent's own calls are held to the same scope.
+    limited = tool.writes and not tool.built_in
+    if limited and any(tool.name not in scope for scope in _scopes(run)):
+        return "it is outside what this request authorises"
+    return None
+
+
+async def check_identity(run: Run, proposal: Proposal) -> Verdict:
+    if not await run.identify():
+        return Deny("the user's permissions could not be confirmed")
+    reason = barred(run, proposal.tool)
+    return Deny(reason) if reason else Allow()
+
+
+async def check_scope(run: Run, proposal: Proposal) -> Verdict:
+    for scope in _scopes(run):
+        for name, allowed in scope.get(proposal.tool.name, {}).items():
+            value = proposal.args.get(name)
+            if not _within(value, allowed):
+                choices = shorten(to_text(allowed), 200)
+                return Deny(f"this request authorises only {name} in {choices}")
+    return Allow()
+
+
+def _within(value: Any, allowed: list[Any]) -> bool:
+    return value in allowed or (isinstance(value, list) and all(v in allowed for v in value))
+
+
+async def read_version(run: Run, proposal: Proposal) -> Any:
+    tool = proposal.tool
+    if tool.version is None:
+        return None
+    return run.clean(await run.hook(tool.version, proposal.operation(run), tool.timeout))
+
+
+async def check_version(run: Run, proposal: Proposal) -> Verdict:
+    """Read before the policy, so that a change while the policy runs is noticed."""
+    try:
+        proposal.version = await read_version(run, proposal)
+    except HookFailed as failure:
+        return Deny(f"the record's version could not be read: {failure}")
+    if proposal.subject in run.conflicts:
+        return Ask("The record changed after this call was checked.")
+    return Allow()
+
+
+async def check_policy(run: Run, proposal: Proposal) -> list[Verdict]:
+    tool = proposal.tool
+    verdicts: list[Verdict] = [Ask("This tool always needs approval.")] if tool.approval else []
+    own_read = tool.built_in and tool.untrusted is not True
+    for policy in filter(None, [*([] if own_read else _agent_policies(run)), tool.policy]):
+        verdicts.append(await _consult(run, policy, proposal))
+        if isinstance(verdicts[-1], Deny):
+            break
+    return verdicts
+
+
+def _agent_policies(run: Run) -> list[Hook | None]:
+    return [*(_agent_policies(run.parent) if run.parent else []), run.harness.policy]
+
+
+async def _consult(run: Run, policy: Hook, proposal: Proposal) -> Verdict:
+    try:
+        verdict = await run.hook(policy, proposal.operation(run), proposal.tool.timeout)
+    except HookFailed as failure:
+        return Deny(f"the policy gave no answer: {failure}")
+    match verdict:
+        case Allow():
+            return verdict
+        case Deny(reason):
+            return Deny(run.clean(str(reason)))
+        case Ask(reason, evidence):
+            return Ask(run.clean(str(reason)), run.clean(evidence))
+    return Deny(
+        f"the policy returned a {type(verdict).__name__}, not Allow(), Deny(...) or Ask(...)"
+    )

@@ -1,0 +1,130 @@
+"""The `policy_gate` node, and the proof of its pass that `execute` asks for."""
+
+from typing import Any
+
+from langchain_core.messages import ToolCall
+
+from surefoot.core import OverBudget, Status, shorten, to_text
+
+from ..outcomes import deliver, finish
+from ..questions import Hold, ask
+from ..run import HookFailed, Run
+from ..transcript import Outcome, result
+from .authority import read_version
+from .proposal import Proposal, Reply
+from .screen import screen
+
+# A pass older than this has been through a wait, such as a slow reader of the stream.
+FRESH_SECONDS = 1
+_LONGEST_LOGGED = 2000
+
+
+def _next_calls(run: Run) -> list[ToolCall]:
+    """The reads at the front of the queue, or else its first write. So order is kept."""
+    batch: list[ToolCall] = []
+    for call in run.transcript.pending():
+        tool = run.harness.tools.get(call["name"])
+        if tool and tool.writes:
+            return batch or [call]
+        batch.append(call)
+    return batch
+
+
+def _held_up(run: Run) -> bool:
+    return bool(run.lease.open_operations or run.lease.cancel or run.has_new_message)
+
+
+async def policy_gate(run: Run) -> str:
+    run.tickets = []
+    if _held_up(run):
+        return "interrupted"
+    for call in _next_calls(run):
+        decision = await screen(run, call)
+        if isinstance(decision, Hold) and run.tickets:
+            break  # it is asked once the reads before it have run
+        _log(run, call, decision)
+        if run.dry and _needs_the_world(decision):
+            run.say(result(call, "Dry run: not sent. Go on as if it had worked.", Outcome.SKIPPED))
+        elif isinstance(decision, Hold):
+            return ask(run, decision, then="policy_gate")
+        elif isinstance(decision, Proposal):
+            run.tickets.append(decision)
+        elif decision.entry:
+            deliver(run, call, decision.entry)
+        else:
+            run.say(result(call, decision.text, decision.outcome, **decision.noted))
+            if decision.fails_task:
+                return finish(run, Status.FAILED, decision.fails_task, decision.text)
+    if not run.tickets:
+        return "answered"
+    # As many as the budget has room for. If that is none, `require` raises.
+    while True:
+        try:
+            cost = sum(ticket.tool.cost for ticket in run.tickets)
+            run.meter.require(tool_calls=len(run.tickets), cost=cost)
+            return "passed"
+        except OverBudget:
+            run.tickets.pop()
+            if not run.tickets:
+                raise
+
+
+def _needs_the_world(decision: Proposal | Reply | Hold) -> bool:
+    if isinstance(decision, Hold):
+        return decision.kind != "question"
+    return isinstance(decision, Proposal) and decision.tool.writes
+
+
+def _log(run: Run, call: ToolCall, decision: Proposal | Reply | Hold) -> None:
+    args: Any = call["args"]
+    if isinstance(decision, Proposal):
+        args, approval = decision.args, decision.approval
+        verdict = {"verdict": "allow"}
+        if approval:
+            verdict["reason"] = f"approved by {approval.answered_by or 'a person'} ({approval.id})"
+    elif isinstance(decision, Hold):
+        verdict = {"verdict": "ask", "reason": decision.reason}
+    else:
+        names = {Outcome.DENIED: "deny", Outcome.OK: "replay" if decision.entry else "answer"}
+        name = names.get(decision.outcome, decision.outcome.value)
+        verdict = {"verdict": name, "reason": shorten(decision.text, 500)}
+    if len(text := to_text(args)) > _LONGEST_LOGGED:
+        args = shorten(text, _LONGEST_LOGGED)
+    run.log("verdicts", {"tool": call["name"], "args": args, **verdict})
+
+
+async def still_passed(run: Run, tickets: list[Proposal] | None = None) -> list[Proposal]:
+    """The calls that may run now. Empty if the gate has to look again.
+
+    Passes live in memory only. After a restart, a replay or any wait, each call is screened
+    afresh, so no route into `execute` gets round the gate.
+    """
+    tickets, run.tickets = tickets or run.tickets, []
+    if _held_up(run):
+        return []
+    if tickets and run.now - tickets[-1].passed_at <= FRESH_SECONDS:
+        return tickets if await _unchanged(run, tickets) else []
+    passed = []
+    for call in [ticket.call for ticket in tickets] or _next_calls(run):
+        decision = await screen(run, call)
+        if not isinstance(decision, Proposal):
+            break
+        passed.append(decision)
+    for before, now in zip(tickets, passed, strict=False):
+        if before.version != now.version:
+            run.conflicts.add(now.subject)
+            return []
+    return passed
+
+
+async def _unchanged(run: Run, tickets: list[Proposal]) -> bool:
+    for ticket in tickets:
+        if ticket.tool.writes and ticket.tool.version:
+            try:
+                unchanged = await read_version(run, ticket) == ticket.version
+            except HookFailed:
+                unchanged = False
+            if not unchanged:
+                run.conflicts.add(ticket.subject)
+                return False
+    return True

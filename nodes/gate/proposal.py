@@ -1,0 +1,62 @@
+"""A call on its way through the gate, and the two ways in which it can stop short."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import ToolCall
+
+from surefoot.core import Ask, Operation, digest
+from surefoot.journal import Entry, Question
+from surefoot.tools import Tool
+
+from ..run import Run
+from ..sending import as_undo
+from ..transcript import Outcome
+
+
+@dataclass
+class Proposal:
+    call: ToolCall
+    subject: str
+    tool: Tool
+    args: dict[str, Any]
+    edited: bool = False
+    version: Any = None
+    turn: int = 0
+    concerns: list[Ask] = field(default_factory=list)
+    approval: Question | None = None
+    passed_at: float = 0
+    id: str = ""
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.tool.name, self.args)
+
+    def operation(self, run: Run) -> Operation:
+        """A fresh one each time, so that no hook can change what the next one sees."""
+        args = self.tool.arguments.plain(self.args)
+        op = Operation(self.id, self.tool.name, args, run.identity, self.version)
+        return as_undo(run, self.tool, op)
+
+    def business_key(self, run: Run) -> str:
+        """Equal for two calls that are the same action."""
+        if self.tool.repeatable:
+            return self.id
+        if self.tool.key is None:
+            return digest(run.root.thread_id, self.digest)
+        # Merging "a123" with "A123 " can cost a question; keeping them apart can cost a duplicate.
+        values = [self.args.get(name) for name in self.tool.key]
+        folded = [v.strip().casefold() if isinstance(v, str) else v for v in values]
+        return digest(run.identity.tenant, self.tool.name, folded)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The gate answers the call itself, and nothing runs."""
+
+    outcome: Outcome
+    text: str
+    entry: Entry | None = None  # the write that it is about
+    fails_task: str | None = None
+    noted: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,81 @@
+"""What happens when a proposed write meets one that the journal already has."""
+
+from surefoot.core import Ask, to_text
+from surefoot.journal import Entry
+from surefoot.tools import offload
+
+from ..questions import Hold, unknown_result, unused_answer
+from ..run import Run
+from ..sending import use_answer
+from ..transcript import Outcome, mark
+from .proposal import Proposal, Reply
+
+# How long another thread's open write with the same key is given to settle.
+WAITS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
+
+
+async def meet_journal(run: Run, proposal: Proposal) -> Reply | Hold | list[Ask]:
+    """Answer a repeat from the journal, or say what a person has to be asked about it."""
+    unseen = _unseen(run, proposal)
+    for entry in unseen:
+        if entry.digest == proposal.digest and entry.state.landed:
+            return Reply(Outcome.OK, "an earlier branch did this", entry)
+    earlier = None if proposal.tool.repeatable else await _earlier(run, proposal)
+    if earlier and earlier.state.open:
+        return _blocked(run, proposal, earlier)
+    if earlier and _is_slip(run, proposal, earlier):
+        text = "Not sent again: this exact call has already been done. Its receipt: "
+        noted = {"op": earlier.id, "value": [earlier.receipt]}
+        return Reply(Outcome.REPEAT, text + to_text(earlier.receipt), noted=noted)
+    # Without a declared key, any unseen write of this tool may be the same action in other words.
+    rivals = [earlier] if earlier else [] if proposal.tool.key else unseen
+    return [_repeat(run, entry) for entry in rivals]
+
+
+def _unseen(run: Run, proposal: Proposal) -> list[Entry]:
+    entries = (run.lease.operations[operation_id] for operation_id in run.unseen)
+    mine = (e for e in entries if e.tool == proposal.tool.name and not e.state.void)
+    return sorted(mine, key=lambda entry: entry.position)
+
+
+async def _earlier(run: Run, proposal: Proposal) -> Entry | None:
+    journal, key = run.harness.journal, proposal.business_key(run)
+    for wait in (0, *WAITS):
+        await run.sleep(wait)
+        entries = await offload(journal.operations_with_key, key)
+        if not entries or not entries[-1].state.open:
+            break
+    proposal.turn = entries[0].turn + 1 if entries else 0
+    return next((entry for entry in entries if not entry.state.void), None)
+
+
+def _blocked(run: Run, proposal: Proposal, other: Entry) -> Reply | Hold:
+    subject = f"blocked:{proposal.subject}"
+    if question := unused_answer(run, subject):
+        use_answer(run, question)
+        text = "Not sent: the same action is still unsettled in another thread."
+        return Reply(Outcome.DENIED, text, fails_task="operation_abandoned")
+    reason = f"The same action is still open in thread {other.thread_id!r}. Settle it there."
+    options = {"subject": subject, "binding": {}, "allowed": ["recheck", "abandon"]}
+    return unknown_result(other, "open_in_another_thread", reason, **options)
+
+
+def _is_slip(run: Run, proposal: Proposal, earlier: Entry) -> bool:
+    """Whether the model has merely said the same thing twice, so that telling it is enough."""
+    if earlier.digest != proposal.digest or not earlier.state.landed:
+        return False
+    step = run.transcript.latest
+    if step and any(mark(message).get("op") == earlier.id for message in step.results.values()):
+        return True
+    last = next((e for e in reversed(run.lease.operations.values()) if not e.state.void), None)
+    just_written = last is not None and last.id == earlier.id and last.task_id == run.task.id
+    return just_written and earlier.id not in run.transcript.told
+
+
+def _repeat(run: Run, earlier: Entry) -> Ask:
+    where = "this thread" if earlier.thread_id == run.thread_id else f"thread {earlier.thread_id!r}"
+    return Ask(
+        f"This may repeat operation {earlier.id} of {where}, which is {earlier.state}. "
+        "Do it again?",
+        {"repeat_of": earlier.summary()},
+    )

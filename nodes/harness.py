@@ -1,0 +1,51 @@
+"""Everything that an agent was built with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pydantic import BaseModel
+
+from surefoot.core import Budget, Clock, Identity, Prices, Task
+from surefoot.journal import Journal
+from surefoot.tools import Hook, Tool
+
+if TYPE_CHECKING:
+    from .run import Run
+
+Check = Callable[[Task], Any]
+Listener = Callable[[dict[str, Any]], Any]
+
+
+class Proposer(Protocol):
+    """Whatever chooses the next step: a model, or plain code."""
+
+    is_model: bool
+
+    async def propose(self, run: "Run") -> str: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Harness:
+    name: str
+    proposer: Proposer
+    tools: Mapping[str, Tool]
+    journal: Journal
+    clock: Clock
+    instructions: str
+    context_tokens: int
+    checks: Sequence[Check]
+    check_timeout: float
+    policy: Hook | None
+    response_format: type[BaseModel] | None
+    budget: Budget
+    prices: Prices
+    identify: Callable[[Identity], Any] | None
+    approver_scope: str | None
+    separate_approver: bool
+    approval_expires: float
+    bare_answers: bool
+    lock_timeout: float
+    on_event: Listener | None
+    on_wait: Listener | None
+    runs: dict[str, "Run"] = field(default_factory=dict)  # under way now, by thread id

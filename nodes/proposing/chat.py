@@ -1,0 +1,67 @@
+"""Readying a chat model for the harness, and telling its errors apart."""
+
+import re
+import sys
+from typing import Any, cast
+
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable, RunnableBinding
+
+from surefoot.core import DeclarationError
+from surefoot.tools import status_code
+
+_OVERFLOW = re.compile(
+    r"(?i)context[_ ](length|window|size)|maximum context|prompt is too long"
+    r"|too many (input )?tokens|input (length|is too long|token count)|reduce the length"
+    r"|exceeds? .{0,40}token|超过.{0,20}(长度|上限)"
+)
+
+
+def prepare(
+    model: Any, *, timeout: float, echo_reasoning: bool
+) -> tuple[BaseChatModel, dict[str, Any]]:
+    """A copy of the model with its own retries off, and any options that were bound to it."""
+    options: dict[str, Any] = {}
+    if isinstance(model, str) and model.strip():
+        from .openai_chat import by_name
+
+        model = by_name(model, timeout)
+    while isinstance(model, RunnableBinding):
+        model, options = model.bound, {**model.kwargs, **options}
+    if "tools" in options:
+        raise DeclarationError("Pass the model without bind_tools(), and the tools in tools=.")
+    if not isinstance(model, Runnable) or not hasattr(model, "bind_tools"):
+        raise DeclarationError(
+            f"model={model!r} is not a chat model. Pass a LangChain chat model, a model's name, "
+            "or a generator function for a fixed workflow."
+        )
+    openai = sys.modules.get("langchain_openai")
+    if openai and type(model) is openai.ChatOpenAI:
+        from .openai_chat import compatible
+
+        model = compatible(cast(Any, model), echo_reasoning=echo_reasoning)
+    chat: Any = model
+    # A model with no client of its own is left alone, since a copy would not share its state.
+    if "max_retries" in getattr(type(chat), "model_fields", ()):
+        chat = chat.model_copy(update=_without_retries(chat))
+    return chat, options
+
+
+def _without_retries(model: Any) -> dict[str, Any]:
+    changes: dict[str, Any] = {"max_retries": 0}
+    for root, client in (("root_client", "client"), ("root_async_client", "async_client")):
+        if hasattr(sdk := getattr(model, root, None), "with_options"):
+            changes[root] = sdk.with_options(max_retries=0)  # type: ignore[union-attr]
+            changes[client] = changes[root].chat.completions
+            if model.require_finish_signal is None:
+                changes["require_finish_signal"] = True
+    return changes
+
+
+def is_overflow(error: BaseException) -> bool:
+    """By code and wording too, since LangChain's own class misses most providers."""
+    if isinstance(error, ContextOverflowError) or status_code(error) == 413:
+        return True
+    text = f"{getattr(error, 'code', '')} {str(error)[:2000]}"
+    return status_code(error) != 429 and bool(_OVERFLOW.search(text))

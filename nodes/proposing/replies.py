@@ -1,0 +1,149 @@
+"""Making sense of a model's reply as providers really send it. Nothing doubtful is repaired."""
+
+import os
+import re
+import string
+from collections.abc import Collection
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, ToolCall
+
+from surefoot.core import MAX_TEXT, from_text, shorten, to_text, too_deep
+from surefoot.tools import plain_data
+
+from ..transcript import MARK, Transcript, new_id
+
+MAX_CALLS = 128
+
+_ALPHABET = string.ascii_letters + string.digits
+_CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete"}
+_REFUSED = {"content_filter", "refusal", "safety"}
+_CALL_MARKUP = re.compile(
+    r"<tool_call>|<function[= ]|<function_calls>|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"|<[|｜]tool[_▁]call|<[|｜]DSML"
+)
+_NAMED = re.compile(r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']([\w-]+)["']""")
+_WITH_ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args|action_input|input)["']\s*:""")
+_AS_CODE = re.compile(r"(?:```\w*\s*)?(?:functions\.)?([\w-]+)\(.*\)\s*(?:```)?", re.DOTALL)
+
+
+class RawArguments(BaseCallbackHandler):
+    """Keeps streamed arguments as they came. LangChain would turn `{"amount": 12` into 12."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self._pieces: dict[Any, list[str]] = {}
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        for piece in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
+            index = object() if piece["index"] is None else piece["index"]
+            if piece["id"] and piece["name"] and index in self._pieces:  # one index for all calls
+                self._pieces[object()] = self._pieces.pop(index)
+            self._pieces.setdefault(index, []).append(piece["args"] or "")
+
+    @property
+    def broken(self) -> bool:
+        texts = ("".join(pieces).strip() or "{}" for pieces in self._pieces.values())
+        return not all(isinstance(from_text(text), dict) for text in texts)
+
+
+def _finish_reasons(message: AIMessage) -> set[str]:
+    keys = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason", "status")
+    return {str(message.response_metadata.get(key)).lower() for key in keys}
+
+
+def refusal(message: AIMessage) -> str | None:
+    if said := message.additional_kwargs.get("refusal"):
+        return shorten(str(said), 500)
+    return "The provider's filter stopped it." if _finish_reasons(message) & _REFUSED else None
+
+
+def flaw(message: AIMessage, tool_names: Collection[str], raw: RawArguments | None) -> str | None:
+    """Why nothing in this reply can be used, in words for the model."""
+    reasons, text = _finish_reasons(message), message.text.strip()
+    if reasons & _CUT_OFF:
+        return "your reply was cut off at the output limit, so keep it shorter"
+    if message.invalid_tool_calls or (raw and raw.broken) or "malformed_function_call" in reasons:
+        return "the arguments of a call were not one complete JSON object"
+    if len(message.tool_calls) > MAX_CALLS:
+        return f"a reply can make at most {MAX_CALLS} calls"
+    if any(not _within_limits(call["args"]) for call in message.tool_calls):
+        return "the arguments of a call were too large or too deeply nested"
+    if message.tool_calls:
+        return None
+    if not text:
+        return "your reply was empty"
+    if _is_call_in_text(text, tool_names):
+        return "you wrote a tool call as text; use the tool-calling interface"
+    return None
+
+
+def _within_limits(args: dict[str, Any]) -> bool:
+    return not too_deep(args) and len(to_text(args)) <= MAX_TEXT
+
+
+def _is_call_in_text(text: str, tool_names: Collection[str]) -> bool:
+    if _CALL_MARKUP.search(text):
+        return True
+    if _WITH_ARGUMENTS.search(text) and any(name in tool_names for name in _NAMED.findall(text)):
+        return True
+    as_code = _AS_CODE.fullmatch(text)
+    return as_code is not None and as_code[1] in tool_names
+
+
+def new_call_id() -> str:
+    # Nine letters and digits is the one form that every provider accepts.
+    return "".join(_ALPHABET[byte % len(_ALPHABET)] for byte in os.urandom(9))
+
+
+def standardise(message: AIMessage, transcript: Transcript) -> AIMessage:
+    """The reply as it is stored: every call well formed, and under an id of the harness's own."""
+    given = [*message.tool_calls, *message.invalid_tool_calls][:MAX_CALLS]
+    calls = [
+        ToolCall(
+            name=re.sub(r"[^\w-]", "_", call["name"] or "unnamed", flags=re.ASCII)[:64],
+            args=plain_data(call["args"]) if isinstance(call["args"], dict) else {},
+            id=new_call_id(),
+            type="tool_call",
+        )
+        for call in given
+    ]
+    renamed = {old["id"]: new["id"] for old, new in zip(given, calls, strict=True) if old["id"]}
+    extras = {k: v for k, v in message.additional_kwargs.items() if k != "tool_calls"}
+    metadata = {
+        k: v for k, v in message.response_metadata.items() if k not in (MARK, "token_usage")
+    }
+    return AIMessage.model_construct(
+        content=_renamed(plain_data(message.content), renamed),
+        # The id that was streamed is kept, or a client would show the reply twice.
+        id=message.id if message.id and message.id not in transcript else new_id(),
+        name=message.name,
+        tool_calls=calls,
+        invalid_tool_calls=[],
+        usage_metadata=message.usage_metadata,
+        additional_kwargs=_renamed(extras, renamed),
+        response_metadata=metadata,
+    )
+
+
+def _renamed(value: Any, ids: dict[str, Any]) -> Any:
+    """Providers repeat a call's id in content blocks and beside reasoning signatures."""
+    if isinstance(value, dict):
+        inner = "call_id" if "call_id" in value else "id"
+        return {
+            ids.get(k, k): ids.get(v, v) if k == inner and isinstance(v, str) else _renamed(v, ids)
+            for k, v in value.items()
+        }
+    return [_renamed(item, ids) for item in value] if isinstance(value, list) else value
+
+
+def raw_output(message: AIMessage) -> dict[str, Any]:
+    """What the model sent, shortened for the step's event."""
+    calls = [
+        {"name": call["name"], "args": shorten(to_text(call["args"]), 2000)}
+        for call in (*message.tool_calls, *message.invalid_tool_calls)[:MAX_CALLS]
+    ]
+    output = {"text": shorten(str(message.text), 2000), "calls": calls}
+    return {name: value for name, value in output.items() if value}

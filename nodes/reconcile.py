@@ -1,0 +1,199 @@
+"""Find out what became of a write whose result is unknown, or have a person say."""
+
+from enum import Enum, auto
+
+from surefoot.core import NotSent, OperationState, Rejected
+from surefoot.journal import Entry, Question
+from surefoot.tools import Tool, offload
+
+from .dispatch import admit
+from .gate import objection_to_resend
+from .outcomes import conclude
+from .questions import Suspended, ask, unknown_result, unused_answer
+from .run import HookFailed, Run
+from .sending import operation, received, record, send, use_answer
+
+# The wait before each round of the ladder. The last round only looks.
+ROUNDS = (0, 0.1, 0.2, 0.4, 0.8, 1.5)
+# The longest that a run waits for `settles_within`. Past that it pauses, and is continued later.
+PATIENCE = 15
+
+
+class Lookup(Enum):
+    NO_ANSWER = auto()
+    EMPTY = auto()
+    ABSENT = auto()  # empty, and late enough to prove that nothing landed
+
+
+async def reconcile(run: Run) -> str:
+    for entry in list(run.lease.open_operations.values()):
+        try:
+            entry = await _settle(run, await offload(run.lease.reread, entry))
+        except Suspended as child:
+            return ask(run, child.hold, then="reconcile")
+        conclude(run, entry)
+        if entry.state == OperationState.ACCEPTED:
+            return "to_check"
+        if entry.state.open:
+            reason = f"{entry.tool} may or may not have taken effect. {_why_stuck(run, entry)}"
+            return ask(run, unknown_result(entry, "write_unconfirmed", reason), then="reconcile")
+    return "settled"
+
+
+async def _settle(run: Run, entry: Entry) -> Entry:
+    tool = run.harness.tools.get(entry.tool)
+    if tool and tool.built_in:  # a sub-agent, which goes on from its own journal
+        return (await send(run, tool, entry))[0]
+    if (question := unused_answer(run, entry.id)) and entry.state.open:
+        entry = await _obey(run, tool, entry, question)
+    return await _climb(run, tool, entry) if tool else entry
+
+
+def _unsettled(entry: Entry) -> bool:
+    return entry.state in (OperationState.SENDING, OperationState.UNKNOWN)
+
+
+async def _obey(run: Run, tool: Tool | None, entry: Entry, question: Question) -> Entry:
+    answer = question.answer
+    if question.binding["accepted"] == _unsettled(entry):  # a receipt came after the question
+        use_answer(run, question)
+        return entry
+    if answer["type"] == "not_applied" and tool and _unsettled(entry):
+        entry, _ = await _look(run, tool, entry)
+        if not _unsettled(entry):
+            use_answer(run, question)
+            return entry
+    use_answer(run, question)
+    if answer["type"] == "applied":
+        receipt = answer.get("receipt", entry.receipt)
+        done = {"state": OperationState.DONE, "receipt": receipt, "note": None}
+        return await record(run, entry, settled_by="person", **done)
+    if answer["type"] == "abandon":
+        run.lease.end_task("operation_abandoned")
+        return await record(run, entry, state=OperationState.ABANDONED, settled_by="person")
+    return await _send_afresh(run, tool, entry, "person")
+
+
+async def _climb(run: Run, tool: Tool, entry: Entry) -> Entry:
+    may_resend = True
+    for number, delay in enumerate(ROUNDS, start=1):
+        if not _unsettled(entry):
+            break
+        if number > 1 and not (may_resend and _dedupes(run, tool, entry)):
+            delay = max(delay, _until_settled(run, tool, entry))
+        await run.sleep(delay, watching=False)
+        entry, in_flight = await _refresh(run, entry)
+        if not _unsettled(entry):
+            break
+        entry, found = await _look(run, tool, entry)
+        if not _unsettled(entry) or number == len(ROUNDS):
+            break
+        if found is Lookup.ABSENT and not in_flight:
+            entry = await _send_afresh(run, tool, entry, "lookup")
+        elif may_resend and _dedupes(run, tool, entry):
+            entry, may_resend = await _resend_same_key(run, tool, entry)
+        elif not (tool.lookup or in_flight):
+            break
+    return entry
+
+
+async def _refresh(run: Run, entry: Entry) -> tuple[Entry, bool]:
+    # In this order: a late send records its end before it lets go of its lock.
+    in_flight = await offload(run.harness.journal.in_flight, entry)
+    entry = await offload(run.lease.reread, entry)
+    if _unsettled(entry) and entry.ended_at is None and not in_flight:
+        # Its process died at some time before now.
+        note = entry.note or "the process stopped during the call"
+        entry = await record(run, entry, state=OperationState.UNKNOWN, ended_at=run.now, note=note)
+    return entry, in_flight
+
+
+def _dedupes(run: Run, tool: Tool, entry: Entry) -> bool:
+    if entry.dedupes_until is None or tool.dedupes_for is None:
+        return False
+    until = min(entry.dedupes_until, entry.created_at + tool.dedupes_for)
+    return until - run.now > tool.timeout
+
+
+def _until_settled(run: Run, tool: Tool, entry: Entry) -> float:
+    if tool.settles_within is None or entry.ended_at is None:
+        return 0
+    left = entry.ended_at + tool.settles_within - run.now
+    return left + 0.001 if left <= PATIENCE else 0
+
+
+async def _look(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, Lookup]:
+    if tool.lookup is None:
+        return entry, Lookup.NO_ANSWER
+    asked_at = run.now
+    try:
+        receipt = run.clean(await run.hook(tool.lookup, operation(run, entry), tool.timeout))
+    except HookFailed as failure:
+        run.log("ladder", {"rung": "lookup", "error": str(failure)})
+        return entry, Lookup.NO_ANSWER
+    run.log("ladder", {"rung": "lookup", "found": bool(receipt)})
+    if receipt:
+        return await record(run, entry, **received(run, tool, receipt, "lookup")), Lookup.EMPTY
+    if tool.settles_within is None or entry.ended_at is None:
+        return entry, Lookup.EMPTY
+    return (
+        entry,
+        Lookup.ABSENT if asked_at >= entry.ended_at + tool.settles_within else Lookup.EMPTY,
+    )
+
+
+async def _resend_same_key(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, bool]:
+    """Resend to a service that dedupes. Also says whether another resend could help."""
+    after_a_pause = entry.id not in run.tries
+    if objection := await objection_to_resend(run, tool, entry, recheck=after_a_pause):
+        return await record(run, entry, note=f"It was not sent again: {objection}"), False
+    entry, error = await _resend(run, tool, entry)
+    return entry, not isinstance(error, Rejected)
+
+
+async def _send_afresh(run: Run, tool: Tool | None, entry: Entry, proof: str) -> Entry:
+    """Send a write that is known not to have landed, or close it if it may no longer go."""
+    objection = (
+        await objection_to_resend(run, tool, entry, recheck=True) if tool else "no such tool"
+    )
+    if tool and not objection:
+        entry, error = await _resend(run, tool, entry)
+        if not isinstance(error, Rejected):
+            return entry
+        # The "no" could be to a duplicate, if the proof was wrong after all.
+        entry, found = await _look(run, tool, entry)
+        if not _unsettled(entry) or (tool.lookup and found is Lookup.NO_ANSWER):
+            return entry
+        why = run.describe(error).partition(": ")[2]
+        return await record(run, entry, state=OperationState.REJECTED, note=why, settled_by=proof)
+    return await record(run, entry, state=OperationState.NOT_SENT, note=objection, settled_by=proof)
+
+
+async def _resend(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, BaseException | None]:
+    try:
+        await admit(run, tool.service, watching=False)
+    except NotSent as broken:
+        return entry, broken
+    changes = {"state": OperationState.SENDING, "sends": entry.sends + 1, "ended_at": None}
+    claimed = await offload(run.lease.change, entry, receipt=None, **changes)
+    if claimed is None:  # an earlier send has just ended
+        return await offload(run.lease.reread, entry), None
+    run.log("ladder", {"rung": "resend", "send": claimed.sends})
+    return await send(run, tool, claimed)
+
+
+def _why_stuck(run: Run, entry: Entry) -> str:
+    tool = run.harness.tools.get(entry.tool)
+    if tool is None:
+        return "The agent no longer has this tool."
+    if entry.ended_at is None:
+        ladder = "The call has not returned yet."
+    elif tool.lookup:
+        ladder = "No lookup has found it, or proved that it never landed."
+    elif tool.dedupes_for is None:
+        ladder = "The tool declares neither lookup= nor dedupes_for=, so only a person can tell."
+    elif _dedupes(run, tool, entry):
+        ladder = "No resend brought a receipt."
+    else:
+        ladder = "The service no longer remembers its key, so a resend could duplicate it."
+    return f"{ladder} Last error: {entry.note}"

@@ -1,0 +1,77 @@
+"""Graph state. It holds only plain values and messages, so any checkpointer can store it."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Self, TypedDict
+
+from langchain_core.messages import AnyMessage
+from langgraph.channels import DeltaChannel, LastValue
+from langgraph.pregel._messages import _messages_delta_reducer
+
+from surefoot.core import Status
+
+# A snapshot holds the whole transcript, so frequent ones would make disk use quadratic.
+_RARELY = 10**9
+
+
+class Revived(LastValue[Any]):
+    """Stores a plain value, and hands it out as a richer type."""
+
+    __slots__ = ("_revive",)
+
+    def __init__(self, typ: Any, revive: Callable[[Any], Any], key: str = "") -> None:
+        super().__init__(typ, key)
+        self._revive = revive
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        channel = type(self)(self.typ, self._revive, self.key)
+        channel.value = checkpoint
+        return channel
+
+    def copy(self) -> Self:
+        return self.from_checkpoint(self.value)
+
+    def get(self) -> Any:
+        value = super().get()
+        return None if value is None else self._revive(value)
+
+
+def _upsert(
+    shown: list[dict[str, Any]], batches: Sequence[list[dict[str, Any]]]
+) -> list[dict[str, Any]]:
+    by_id = {record["id"]: record for batch in (shown, *batches) for record in batch}
+    return list(by_id.values())
+
+
+Messages = Annotated[
+    list[AnyMessage], DeltaChannel(_messages_delta_reducer, snapshot_frequency=_RARELY)
+]
+
+
+class Progress(TypedDict, total=False):
+    """Where this branch of the thread stands."""
+
+    task: str
+    heard: str  # the last user message that has been taken in
+    ended: list[str]  # status and reason
+    question: str
+    folded: int  # how many steps have left the window
+    shrink: float  # of the window, once a provider has said that it was too large
+
+
+class Entrance(TypedDict, total=False):
+    """What the door hands to the graph."""
+
+    messages: Messages
+    status: Annotated[Status, Revived(Status, Status)]
+    reason: str | None
+
+
+class Result(Entrance, total=False):
+    operations: Annotated[list[dict[str, Any]], DeltaChannel(_upsert, snapshot_frequency=_RARELY)]
+    evidence: list[dict[str, Any]]
+    usage: dict[str, Any]
+    structured_response: Any
+
+
+class State(Result, total=False):
+    progress: dict[str, Any]

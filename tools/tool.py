@@ -1,0 +1,137 @@
+"""A declared tool, and how its function is called."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from langchain_core.callbacks import CallbackManager
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+
+from surefoot.core import Operation, count_tokens, from_text, to_text
+
+from .arguments import Arguments
+from .calls import Call
+from .retry import Service
+
+Hook = Callable[[Operation], Any]
+
+
+@dataclass(frozen=True)
+class Output:
+    """A result, with what goes beside it."""
+
+    value: Any
+    artifact: Any = None  # for the caller; the model never sees it
+    blocks: bool = False  # `value` is a list of LangChain content blocks, such as images
+    noted: Mapping[str, Any] = field(default_factory=dict)  # the harness's own marks, such as trust
+
+
+class ToolError(Exception):
+    """A wrapped tool returned an error as its result."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Tool:
+    """What `read_tool` and `write_tool` return. Calling it calls the bare function, ungated."""
+
+    name: str
+    description: str
+    target: Callable[..., Any] | BaseTool
+    arguments: Arguments
+    hidden: Mapping[str, str]
+    writes: bool
+    service: Service
+    timeout: float = 60
+    cost: float = 0
+    scopes: frozenset[str] = frozenset()
+    approval: bool = False
+    policy: Hook | None = None
+    version: Hook | None = None
+    verify: Hook | None = None
+    sensitive: tuple[str, ...] | None = ()  # None turns provenance off
+    untrusted: tuple[str, ...] | bool = ()
+    key: tuple[str, ...] | None = None
+    repeatable: bool = False
+    dedupes_for: float | None = None
+    lookup: Hook | None = None
+    settles_within: float | None = None
+    undo: "Tool | None" = None
+    compensates: bool = False  # it is another tool's undo
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        target = self.target
+        return target.invoke(kwargs) if isinstance(target, BaseTool) else target(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<{'write' if self.writes else 'read'} tool {self.name}>"
+
+    @cached_property
+    def built_in(self) -> bool:
+        """Whether it is a coroutine of the harness, which the node awaits itself."""
+        return "scene" in self.hidden.values()
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        function = {"name": self.name, "description": self.description}
+        return {"type": "function", "function": {**function, "parameters": self.arguments.schema}}
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(to_text(self.schema))
+
+    def start(
+        self, args: Mapping[str, Any], supplied: Mapping[str, Any], config: RunnableConfig
+    ) -> Call:
+        """Begin a call with frozen `args` and the values of its hidden parameters."""
+        if isinstance(self.target, BaseTool):
+            return self._start_wrapped(self.target, {**args, **supplied}, config)
+        keywords = {**self.arguments.values(args), **supplied}
+        traced = _trace(self.name, args, config)
+        call = Call(self.target, **keywords)
+        if traced:
+            call.future.add_done_callback(traced)
+        return call
+
+    def _start_wrapped(self, tool: BaseTool, args: dict[str, Any], config: RunnableConfig) -> Call:
+        call_id = config["configurable"]["tool_call_id"]
+        request = {"type": "tool_call", "name": tool.name, "id": call_id, "args": args}
+
+        async def run_async() -> Output:
+            return _unwrap(await tool.ainvoke(request, config))
+
+        # Sync if it can be: `ainvoke` would hide it in a thread that outlives a cancel.
+        if hasattr(tool, "func"):
+            is_async = tool.func is None
+        else:
+            is_async = type(tool)._arun is not BaseTool._arun
+        return Call(run_async) if is_async else Call(lambda: _unwrap(tool.invoke(request, config)))
+
+
+def _unwrap(result: Any) -> Output:
+    if not isinstance(result, ToolMessage):
+        raise ToolError("the tool returned a Command; tools cannot steer a Surefoot graph")
+    if result.status == "error":
+        raise ToolError(result.text)
+    if all(block["type"] == "text" for block in result.content_blocks):
+        return Output(from_text(str(result.text)), result.artifact)
+    return Output(result.content, result.artifact, blocks=True)
+
+
+def _trace(
+    name: str, args: Mapping[str, Any], config: RunnableConfig
+) -> Callable[..., None] | None:
+    """Tell tracers about a plain function's call, as LangChain does for its own tools."""
+    callbacks = config.get("callbacks")
+    if not getattr(callbacks, "handlers", None):
+        return None
+    manager = CallbackManager.configure(callbacks)
+    span = manager.on_tool_start({"name": name}, to_text(dict(args)), name=name, inputs=dict(args))
+
+    def end(future: Any) -> None:
+        error = future.exception()
+        span.on_tool_error(error) if error else span.on_tool_end(future.result())
+
+    return end
