@@ -16,6 +16,7 @@ from .errors import (
     suggest,
 )
 from .identity import Identity, read_identity
+from .loading import load_object, needs_extra
 from .operation import Operation, OperationState, Task
 from .status import MODEL_UNAVAILABLE, PAUSE_FOR, Status
 from .text import (
@@ -25,6 +26,7 @@ from .text import (
     digest,
     from_text,
     leaves,
+    printable,
     redact,
     shorten,
     storable,
@@ -79,6 +81,9 @@ __all__ = [
     "is_amount",
     "last_tokens",
     "leaves",
+    "load_object",
+    "needs_extra",
+    "printable",
     "read_answer",
     "read_identity",
     "redact",

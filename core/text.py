@@ -15,6 +15,7 @@ _SECRETS = re.compile(
     r"|((?:api[_-]?key|token|secret|password|signature)['\"]?\s{0,3}[=:]\s{0,3}['\"]?)[^\s&'\",]+"
     r"|\b[sr]k[-_][\w*-]{8,}"
 )
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def to_text(value: Any) -> str:
@@ -84,3 +85,8 @@ def too_deep(value: Any) -> bool:
         if not level:
             return False
     return True
+
+
+def printable(text: str) -> str:
+    """`text` with escapes in place of the characters that could steer a terminal or hide words."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

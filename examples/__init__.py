@@ -23,6 +23,10 @@ _MODULES = {
     "HttpRequest": ".loopback",
     "HttpResponse": ".loopback",
     "LoopbackServer": ".loopback",
+    "refund_agent": ".refund",
+    "refund_checks": ".refund",
+    "refund_script": ".refund",
+    "refund_tools": ".refund",
 }
 
 if TYPE_CHECKING:
@@ -42,6 +46,10 @@ if TYPE_CHECKING:
     from .loopback import HttpRequest as HttpRequest
     from .loopback import HttpResponse as HttpResponse
     from .loopback import LoopbackServer as LoopbackServer
+    from .refund import refund_agent as refund_agent
+    from .refund import refund_checks as refund_checks
+    from .refund import refund_script as refund_script
+    from .refund import refund_tools as refund_tools
 else:
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     __all__ = list(_MODULES)

@@ -1,8 +1,10 @@
 """The compiled graph that `build_agent` returns. Every way to run it leads through the door."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, closing
+from dataclasses import replace
 from typing import Any, Self, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -12,6 +14,7 @@ from langgraph.types import StateSnapshot, StateUpdate
 from pydantic import TypeAdapter
 
 from surefoot.core import Identity, InputError, read_identity
+from surefoot.journal import open_journal
 from surefoot.nodes import Harness, new_id
 from surefoot.tools import drive, offload
 
@@ -39,6 +42,10 @@ class Agent(CompiledStateGraph[Any, Any, Any, Any]):
     @property
     def harness(self) -> Harness:
         return cast(Harness, vars(self.builder)["harness"])
+
+    def with_database(self, database: str | os.PathLike[str]) -> Self:
+        """The same agent on another database."""
+        return self.of(replace(self.harness, journal=open_journal(database), runs={}), self.store)
 
     def _visit(self, input: Any, config: RunnableConfig | None, options: dict[str, Any]) -> Visit:
         caller = read_identity(options.pop("context", None))

@@ -3,6 +3,7 @@
 from .arguments import BadArguments, Scene
 from .calls import Call, blocking, drive, in_background, offload, pause, side_by_side
 from .declare import ReadOptions, WriteOptions, check_hook, read_tool, write_tool
+from .http import http_errors
 from .registry import register
 from .results import plain_data
 from .retry import Service, backoff, is_transient, status_code
@@ -23,6 +24,7 @@ __all__ = [
     "blocking",
     "check_hook",
     "drive",
+    "http_errors",
     "in_background",
     "is_transient",
     "offload",

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     )
     from surefoot.graph import Agent, agent_tool, build_agent
     from surefoot.nodes import StepFailed, use
-    from surefoot.tools import Service, Tool, read_tool, write_tool
+    from surefoot.tools import Service, Tool, http_errors, read_tool, write_tool
 
 __all__ = [
     "AccessDenied",
@@ -61,6 +61,7 @@ __all__ = [
     "Tool",
     "agent_tool",
     "build_agent",
+    "http_errors",
     "read_tool",
     "use",
     "write_tool",

@@ -1,0 +1,79 @@
+"""The `surefoot` command. It imports only the module of the command that was asked for.
+
+That module has `configure(parser)` and `run(args) -> exit status`; its docstring is the help.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from surefoot.core import SurefootError, printable
+
+COMMANDS = {
+    "demo": ("app.demo", "see a lost reply, an approval and a kill -9 survived"),
+    "run": ("app.commands.run", "run any agent, and answer its questions at the prompt"),
+    "pending": ("app.commands.pending", "list everything that waits for a person"),
+    "show": ("app.commands.show", "explain one thread, step by step"),
+    "answer": ("app.commands.answer", "answer a waiting question"),
+    "cancel": ("app.commands.cancel", "end a running or paused task"),
+    "undo": ("app.commands.undo", "take back the writes of a failed or cancelled task"),
+    "stats": ("app.commands.stats", "rates and distributions over all tasks"),
+    "export": ("app.commands.export", "write steps or whole threads as JSON Lines"),
+    "prune": ("app.commands.prune", "delete old history and give the space back"),
+    "sweep": ("app.commands.sweep", "continue orphaned threads and recheck unknown results"),
+    "console": ("app.console.command", "serve the inbox and timelines on loopback"),
+    "worker": ("app.commands.worker", "run submitted tasks from a Postgres queue"),
+    "move": ("app.commands.move", "move a SQLite database to Postgres"),
+    "drill": ("evals.drills.command", "test whether an agent's writes survive every fault"),
+    "simulate": ("evals.simulation.command", "check the promises under seeded random schedules"),
+    "replay": ("evals.replays.command", "run stored threads again, with no real writes"),
+    "eval": ("evals.tasksets.command", "run a task set against one or more endpoints"),
+    "bench steps": ("evals.bench.steps", "time and disk for each step, beside the peers"),
+    "bench faults": ("evals.bench.faults", "the fault matrix, beside the peers"),
+    "bench context": ("evals.bench.context", "prompt size and cost on recorded runs"),
+    "bench injection": ("evals.bench.injection", "prompt injections from AgentDojo"),
+    "bench writes": ("evals.bench.writes", "recorded conversations with every first reply lost"),
+    "bench workers": ("app.soak", "workers on Postgres: faults, throughput and takeover"),
+}
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = " ".join(words[: 2 if words[:1] == ["bench"] else 1])
+    if name not in COMMANDS:
+        return _overview(name)
+    try:
+        module = import_module(f"surefoot.{COMMANDS[name][0]}")
+        parser = argparse.ArgumentParser(
+            prog=f"surefoot {name}",
+            description=module.__doc__,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.configure(parser)
+        return int(module.run(parser.parse_args(words[len(name.split()) :])))
+    except SurefootError as error:
+        print(f"surefoot {name}: {printable(str(error))}", file=sys.stderr)
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _overview(asked: str) -> int:
+    if asked == "--version":
+        from importlib.metadata import version
+
+        print(f"surefoot {version('surefoot')}")
+        return 0
+    wanted = asked.removeprefix("bench").strip() in ("", "-h", "--help", "help")
+    listed = "\n".join(f"  {name:<16} {summary}" for name, (_, summary) in COMMANDS.items())
+    problem = "" if wanted else f"surefoot: there is no command {asked!r}\n\n"
+    text = f"{problem}usage: surefoot COMMAND [--help]\n\n{listed}"
+    print(text, file=sys.stdout if wanted else sys.stderr)
+    return 0 if wanted else EXIT_ERROR

@@ -1,0 +1,1 @@
+"""Benchmarks. Each module is one `surefoot bench` command."""

@@ -1,0 +1,34 @@
+"""A scripted stand-in for a model. It shows the harness's mechanisms, not what a model can do."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
+
+
+def refund_script(messages: Sequence[BaseMessage]) -> AIMessage:
+    """Read the order, draft the refund, and report. It keeps no state, so it survives a restart."""
+    asked = max(
+        (n for n, m in enumerate(messages) if m.type == "human" and "[harness]" not in m.text),
+        default=0,
+    )
+    orders = re.findall(r"\b[A-Z]\d{3,}\b", messages[asked].text, re.ASCII)
+    results = [message.text for message in messages[asked:] if message.type == "tool"]
+    if not orders:
+        return _says('Name an order, as in "Draft a refund for B456".')
+    if not results:
+        return _calls("get_order", order_id=orders[-1])
+    if len(results) == 1 and results[0].startswith("{"):
+        named = re.search(r"(?:refund|refund of|\$) ?(\d+)\b", messages[asked].text, re.IGNORECASE)
+        amount = int(named[1]) if named else json.loads(results[0])["refundable"]
+        return _calls("create_refund_draft", order_id=orders[-1], amount=amount, reason="damaged")
+    return _says(f"The desk answered: {results[-1]}")
+
+
+def _says(text: str) -> AIMessage:
+    return AIMessage(f"(scripted model) {text}")
+
+
+def _calls(tool: str, **args: object) -> AIMessage:
+    return AIMessage("", tool_calls=[ToolCall(name=tool, args=args, id="call_0")])
