@@ -24,6 +24,9 @@ class Thread:
     status: Status = Status.READY
     reason: str | None = None
     updated_at: float
+    dry: bool = False  # of a dry run, which is never counted or continued
+    counted: int = 0  # the steps that the totals include
+    pruned: int = 0  # the steps whose history has been deleted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,7 @@ class TaskRecord:
     usage: dict[str, float] = field(default_factory=dict)
     extra: dict[str, float] = field(default_factory=dict)  # budget that people have added
     cancel: str | None = None  # the reason with which the task has been told to end
+    tally: dict[str, int] = field(default_factory=dict)  # what it has added to the totals
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +120,9 @@ class Question:
     answer: dict[str, Any] = field(default_factory=dict)
     answered_by: str | None = None
     answered_at: float | None = None
+    tenant: str = ""  # its thread's, so that one index serves a tenant's inbox
+    # The agent's `approver_scope` and `separate_approver`, for answers that come without the agent.
+    approvers: dict[str, Any] = field(default_factory=dict)
 
     @property
     def allowed(self) -> list[str]:
@@ -141,17 +148,31 @@ class Event:
     detail: dict[str, Any]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """The sweeper's tries at one thread. They stop counting once anyone else has run it."""
+
+    thread_id: str
+    epoch: int  # the thread's, as the last try left it
+    tries: int
+    retry_at: float
+    error: str | None = None
+
+
 THREADS = Table("surefoot_threads", Thread)
 REQUESTS = Table("surefoot_requests", Request, as_json=["identity", "inputs", "scope"])
 TASKS = Table(
     "surefoot_tasks",
     TaskRecord,
-    as_json=["goal", "identity", "requesters", "inputs", "scope", "usage", "extra"],
+    as_json=["goal", "identity", "requesters", "inputs", "scope", "usage", "extra", "tally"],
 )
 OPERATIONS = Table(
     "surefoot_operations",
     Entry,
     as_json=["args", "identity", "version", "concerns", "receipt", "note"],
 )
-QUESTIONS = Table("surefoot_questions", Question, as_json=["binding", "payload", "names", "answer"])
+QUESTIONS = Table(
+    "surefoot_questions", Question, as_json=["binding", "payload", "names", "answer", "approvers"]
+)
 EVENTS = Table("surefoot_events", Event, as_json=["detail"])
+SWEEPS = Table("surefoot_sweeps", Attempt, as_json=["error"])

@@ -9,9 +9,13 @@ MIGRATIONS: list[str] = [
     CREATE TABLE surefoot_threads (
         id TEXT PRIMARY KEY, tenant TEXT NOT NULL, agent TEXT NOT NULL, parent_id TEXT,
         epoch BIGINT NOT NULL, steps BIGINT NOT NULL, task_id TEXT, status TEXT NOT NULL,
-        reason TEXT, updated_at DOUBLE PRECISION NOT NULL
+        reason TEXT, updated_at DOUBLE PRECISION NOT NULL, dry BOOLEAN NOT NULL,
+        counted BIGINT NOT NULL, pruned BIGINT NOT NULL
     );
-    CREATE INDEX surefoot_threads_status ON surefoot_threads (status);
+    CREATE INDEX surefoot_threads_status ON surefoot_threads (status, updated_at);
+    CREATE INDEX surefoot_threads_tenant ON surefoot_threads (tenant, status, updated_at);
+    CREATE INDEX surefoot_threads_parent ON surefoot_threads (parent_id)
+        WHERE parent_id IS NOT NULL;
     CREATE TABLE surefoot_requests (
         thread_id TEXT NOT NULL, id TEXT NOT NULL, identity TEXT NOT NULL, inputs TEXT NOT NULL,
         scope TEXT NOT NULL, undoes TEXT, PRIMARY KEY (thread_id, id)
@@ -20,7 +24,8 @@ MIGRATIONS: list[str] = [
         thread_id TEXT NOT NULL, id TEXT NOT NULL, goal TEXT NOT NULL, identity TEXT NOT NULL,
         requesters TEXT NOT NULL, inputs TEXT NOT NULL, scope TEXT NOT NULL, undoes TEXT,
         started_at DOUBLE PRECISION NOT NULL, status TEXT NOT NULL, reason TEXT,
-        usage TEXT NOT NULL, extra TEXT NOT NULL, cancel TEXT, PRIMARY KEY (thread_id, id)
+        usage TEXT NOT NULL, extra TEXT NOT NULL, cancel TEXT, tally TEXT NOT NULL,
+        PRIMARY KEY (thread_id, id)
     );
     CREATE TABLE surefoot_operations (
         id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, task_id TEXT NOT NULL,
@@ -38,14 +43,26 @@ MIGRATIONS: list[str] = [
         position BIGINT NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL, node TEXT NOT NULL,
         binding TEXT NOT NULL, payload TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL,
         expires_at DOUBLE PRECISION, state TEXT NOT NULL, names TEXT NOT NULL,
-        answer TEXT NOT NULL, answered_by TEXT, answered_at DOUBLE PRECISION
+        answer TEXT NOT NULL, answered_by TEXT, answered_at DOUBLE PRECISION,
+        tenant TEXT NOT NULL, approvers TEXT NOT NULL
     );
     CREATE INDEX surefoot_questions_thread ON surefoot_questions (thread_id);
-    CREATE INDEX surefoot_questions_state ON surefoot_questions (state, created_at);
+    CREATE INDEX surefoot_questions_open ON surefoot_questions (created_at, id)
+        WHERE state = 'open';
+    CREATE INDEX surefoot_questions_tenant ON surefoot_questions (tenant, created_at, id)
+        WHERE state = 'open';
     CREATE TABLE surefoot_events (
         thread_id TEXT NOT NULL, step BIGINT NOT NULL, task_id TEXT, at DOUBLE PRECISION NOT NULL,
         seconds DOUBLE PRECISION NOT NULL, node TEXT NOT NULL, trigger TEXT NOT NULL,
         status TEXT NOT NULL, detail TEXT NOT NULL, PRIMARY KEY (thread_id, step)
+    );
+    CREATE TABLE surefoot_totals (
+        scope TEXT NOT NULL, name TEXT NOT NULL, shard BIGINT NOT NULL, amount BIGINT NOT NULL,
+        PRIMARY KEY (scope, name, shard)
+    );
+    CREATE TABLE surefoot_sweeps (
+        thread_id TEXT PRIMARY KEY, epoch BIGINT NOT NULL, tries BIGINT NOT NULL,
+        retry_at DOUBLE PRECISION NOT NULL, error TEXT NOT NULL
     );
     CREATE TABLE surefoot_services (name TEXT PRIMARY KEY, health TEXT NOT NULL)
     """,

@@ -1,0 +1,86 @@
+"""Moving on the threads that nobody else will."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+
+from surefoot.core import Status, SurefootError, ThreadBusy, describe_error
+from surefoot.journal import Attempt, Due, due_threads, is_held, save_attempt
+
+from .agent import Agent
+
+log = logging.getLogger("surefoot")
+
+FIRST_WAIT = 5
+LONGEST_WAIT = 3600
+_SIDE_BY_SIDE = 4
+
+
+@dataclass(frozen=True)
+class Swept:
+    """One thread that a sweep took up, and the `status` it reached or the `error` that it met."""
+
+    thread_id: str
+    why: str  # orphaned, answered, unknown, cancelled or expired
+    status: Status | None = None
+    reason: str | None = None
+    error: str | None = None
+
+
+def sweep(agent: Agent, *, backoff: bool = True) -> list[Swept]:
+    """Make one pass over the threads that were started by an agent of this name.
+
+    It continues those whose process died or that were answered or cancelled from outside, climbs
+    the ladder again for unknown results, and expires approvals. A thread that stays unknown, or
+    keeps failing, waits twice as long each time, unless `backoff` is false. Any number of sweepers
+    can run beside live agents.
+    """
+    harness = agent.harness
+    now = harness.clock.now()
+    due = due_threads(harness.journal, harness.name, now)
+    ready = [each for each in due if each.retry_at <= now or not backoff]
+    with ThreadPoolExecutor(_SIDE_BY_SIDE, "surefoot-sweep") as pool:
+        return [swept for swept in pool.map(partial(_take_up, agent), ready) if swept]
+
+
+def _take_up(agent: Agent, due: Due) -> Swept | None:
+    journal, attempt = agent.harness.journal, None
+    try:
+        thread = journal.thread(due.thread_id)
+        if thread is None or thread.status.ended or is_held(journal, thread.id):
+            return None
+        attempt = _next_attempt(agent, due, thread.epoch + 1)
+        save_attempt(journal, thread.id, attempt)  # first, in case this run kills the process
+        out = agent.invoke(None, {"configurable": {"thread_id": thread.id}})
+        swept = Swept(due.thread_id, due.why, out["status"], out["reason"])
+    except ThreadBusy:
+        return None
+    except Exception as error:
+        swept = Swept(due.thread_id, due.why, error=describe_error(error))
+        log.warning("Thread %r could not be continued: %r", due.thread_id, swept.error)
+    if attempt:
+        _remember(agent, attempt, swept)
+    return swept
+
+
+def _next_attempt(agent: Agent, due: Due, epoch: int) -> Attempt:
+    # A first failure is often the database's, so it is tried again at once.
+    doublings = due.tries if due.why == "unknown" else due.tries - 1
+    wait = min(FIRST_WAIT * 2 ** min(doublings, 20), LONGEST_WAIT) if doublings >= 0 else 0
+    retry_at = agent.harness.clock.now() + wait
+    return Attempt(thread_id=due.thread_id, epoch=epoch, tries=due.tries + 1, retry_at=retry_at)
+
+
+def _remember(agent: Agent, attempt: Attempt, swept: Swept) -> None:
+    journal, thread_id = agent.harness.journal, swept.thread_id
+    try:
+        thread = journal.thread(thread_id)
+        if thread and (swept.error or swept.status == Status.RESULT_UNKNOWN):
+            due = Due(thread_id, swept.why if swept.error else "unknown", attempt.tries - 1, 0)
+            again = _next_attempt(agent, due, thread.epoch)  # the wait starts when the try ends
+            save_attempt(journal, thread_id, replace(again, error=swept.error))
+        else:
+            save_attempt(journal, thread_id, None)
+    except SurefootError as error:  # the record from before the try stands
+        log.warning("The sweep of thread %r was not recorded: %s", thread_id, error)

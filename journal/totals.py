@@ -1,0 +1,109 @@
+"""Running totals, so that statistics cost the same however many threads there are.
+
+Each task stores what it has added to them. When a run ends, its tasks are counted afresh and only
+the difference is added, so a crash or a replay never counts anything twice.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from zlib import crc32
+
+from .database import Session
+from .records import EVENTS, OPERATIONS, QUESTIONS, TASKS, Entry, Question, TaskRecord, Thread
+
+# The upper ends of each histogram's buckets. Cost is in millionths of a dollar.
+BOUNDS = {
+    "steps": (5, 10, 15, 20, 30, 50, 100, 200, 500, 1000),
+    "cost": (0, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000),
+}
+_SHARDS = 8  # so that workers on Postgres seldom wait for the same row
+_OF_TASK = "thread_id = ? AND task_id = ?"
+
+
+def count_tasks(session: Session, thread: Thread) -> None:
+    """Bring the totals up to date with a thread. Only its owner may call this."""
+    if thread.dry or thread.counted == thread.steps:
+        return
+    # From the last counted step, whose task a new one may have ended.
+    touched = (
+        "thread_id = ? AND id IN "
+        "(SELECT task_id FROM surefoot_events WHERE thread_id = ? AND step >= ?)"
+    )
+    change: Counter[str] = Counter()
+    for task in TASKS.select(session, touched, thread.id, thread.id, thread.counted):
+        tally = _tally(session, thread, task)
+        change.update(tally)
+        change.subtract(task.tally)
+        TASKS.update(session, {"tally": tally}, "thread_id = ? AND id = ?", thread.id, task.id)
+    session.execute("UPDATE surefoot_threads SET counted = steps WHERE id = ?", [thread.id])
+    add_to_totals(session, thread, change)
+
+
+def add_to_totals(session: Session, thread: Thread, change: Counter[str]) -> None:
+    shard = crc32(thread.id.encode()) % _SHARDS
+    # Sorted, so that two transactions take their rows in the same order and cannot deadlock.
+    rows = sorted(
+        (_scope(tenant), name, shard, amount)
+        for tenant in (None, thread.tenant)
+        for name, amount in change.items()
+        if amount
+    )
+    session.execute_many(
+        "INSERT INTO surefoot_totals VALUES (?, ?, ?, ?) ON CONFLICT (scope, name, shard) "
+        "DO UPDATE SET amount = surefoot_totals.amount + excluded.amount",
+        rows,
+    )
+
+
+def read_totals(session: Session, tenant: str | None) -> Counter[str]:
+    sql = "SELECT name, SUM(amount) FROM surefoot_totals WHERE scope = ? GROUP BY name"
+    return Counter({name: int(amount) for name, amount in session.execute(sql, [_scope(tenant)])})
+
+
+def _scope(tenant: str | None) -> str:
+    return "all" if tenant is None else f"tenant {tenant}"
+
+
+def _tally(session: Session, thread: Thread, task: TaskRecord) -> dict[str, int]:
+    key = (thread.id, task.id)
+    tally = Counter(_of_writes(OPERATIONS.select(session, _OF_TASK, *key)))
+    gates = f"SELECT detail FROM {EVENTS.name} WHERE {_OF_TASK} AND node = 'policy_gate'"
+    for (detail,) in session.execute(gates, key):
+        tally.update(f"verdict {v['verdict']}" for v in json.loads(detail).get("verdicts", ()))
+    if thread.parent_id:  # its parent's task has its questions and its spending
+        return tally
+    tally.update(_of_approvals(QUESTIONS.select(session, _OF_TASK, *key)))
+    tally[f"status {task.status}"] = 1
+    if task.status.ended:
+        [(steps,)] = session.execute(f"SELECT COUNT(*) FROM {EVENTS.name} WHERE {_OF_TASK}", key)
+        for name, amount in {
+            "steps": steps,
+            "cost": round(task.usage.get("cost", 0) * 1e6),
+        }.items():
+            bucket = next((bound for bound in BOUNDS[name] if amount <= bound), None)
+            tally.update({name: amount, f"{name} {bucket}": 1})
+    return tally
+
+
+def _of_writes(entries: list[Entry]) -> Iterable[str]:
+    for entry in entries:
+        yield "writes"
+        if entry.state == "unknown":
+            yield "unknown still"
+        elif entry.settled_by == "person":
+            yield "unknown person"
+        elif entry.settled_by not in (None, "reply"):
+            yield "unknown machine"
+
+
+def _of_approvals(questions: list[Question]) -> Iterable[str]:
+    for question in questions:
+        if question.kind != "approval":
+            continue
+        decision = question.answer.get("type")
+        yield from ("held", f"held {decision}")
+        concerns = (question.payload["evidence"] or {}).get("concerns", ())
+        facts = (concern["evidence"] for concern in concerns)
+        if decision == "reject" and any(isinstance(f, dict) and "repeat_of" in f for f in facts):
+            yield "repeats rejected"
