@@ -7,6 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "Case": ".drills",
+    "Report": ".drills",
+    "Scenario": ".drills",
+    "drill": ".drills",
     "ModelServer": ".model_server",
     "RawMessage": ".model_server",
     "RawResponse": ".model_server",
@@ -26,6 +30,10 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
+    from .drills import Case as Case
+    from .drills import Report as Report
+    from .drills import Scenario as Scenario
+    from .drills import drill as drill
     from .model_server import ModelServer as ModelServer
     from .model_server import RawMessage as RawMessage
     from .model_server import RawResponse as RawResponse

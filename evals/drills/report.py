@@ -1,0 +1,101 @@
+"""What a drill found."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from surefoot.core import printable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """One fault at one place. `status` is the task's last; `effects` is what the service gained."""
+
+    fault: str
+    at: str
+    outcome: Literal["passed", "violated", "not_applied"]
+    status: str | None = None
+    effects: int | None = None
+    duplicates: int = 0
+    false_successes: int = 0
+    stale_writes: int = 0
+    needed_person: bool = False
+    killed: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        facts = [self.outcome.replace("_", " ")]
+        if self.effects is not None:
+            facts += [f"effects: {self.effects}", f"task {self.status}"]
+        if self.needed_person:
+            facts.append("asked a person")
+        lines = [f"{self.fault} at {self.at}: {', '.join(facts)}", *self.notes]
+        return "\n    ".join(map(printable, lines))
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """True when there is no violation. `not_drilled` names write tools that were never called."""
+
+    results: list[Case]
+    not_drilled: list[str]
+
+    def _with(self, outcome: str) -> list[Case]:
+        return [case for case in self.results if case.outcome == outcome]
+
+    @property
+    def violations(self) -> list[Case]:
+        return self._with("violated")
+
+    @property
+    def not_applied(self) -> list[Case]:
+        return self._with("not_applied")
+
+    @property
+    def cases(self) -> int:
+        """How many were applied."""
+        return len(self.results) - len(self.not_applied)
+
+    @property
+    def duplicates(self) -> int:
+        return sum(case.duplicates for case in self.results)
+
+    @property
+    def false_successes(self) -> int:
+        return sum(case.false_successes for case in self.results)
+
+    @property
+    def stale_writes(self) -> int:
+        return sum(case.stale_writes for case in self.results)
+
+    @property
+    def ok(self) -> bool:
+        return self.cases > 0 and not self.violations
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def as_json(self) -> dict[str, Any]:
+        totals = ("ok", "cases", "duplicates", "false_successes", "stale_writes")
+        return {name: getattr(self, name) for name in totals} | {
+            "violations": len(self.violations),
+            "not_applied": len(self.not_applied),
+            "kills": sum(case.killed for case in self.results),
+            "not_drilled": self.not_drilled,
+            "results": [asdict(case) for case in self.results],
+        }
+
+    def summary(self) -> str:
+        outcomes = Counter(case.outcome for case in self.results)
+        lines = [
+            f"Cases: {self.cases} ({outcomes['passed']} passed, {outcomes['violated']} violated). "
+            f"Not applied: {outcomes['not_applied']}.",
+            f"Duplicates: {self.duplicates}. False successes: {self.false_successes}. "
+            f"Stale writes: {self.stale_writes}.",
+        ]
+        if self.not_drilled:
+            lines.append(f"Not drilled, as the request never calls: {', '.join(self.not_drilled)}.")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary(), *map(str, self.violations + self.not_applied)])
