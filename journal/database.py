@@ -28,6 +28,7 @@ class Database(ABC):
 
     name: str  # for messages, so without any password
     many_machines = False
+    checkpoint_tables: tuple[str, ...]  # the saver's; each has a thread_id column
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Session]: ...
@@ -51,6 +52,21 @@ class Database(ABC):
     def try_lock(self, name: str) -> Unlock | None:
         """Take a lock that dies with this process, or return None if it is held."""
 
+    def lingers(self, name: str) -> bool:
+        """Whether another process that took this lock still lives, and has not let go of it.
+
+        An engine that takes locks away from silent processes must answer this: one may wake.
+        """
+        return False
+
     @abstractmethod
     def next_version(self, current: Any) -> Any:
         """The channel version after `current`, in the form that this engine's saver needs."""
+
+    def size(self) -> int:
+        """Bytes on disk."""
+        raise NotImplementedError
+
+    def reclaim(self) -> None:
+        """Make the space of deleted rows free again."""
+        raise NotImplementedError

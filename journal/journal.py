@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
-from surefoot.core import DeclarationError, OperationState, StorageError
+from surefoot.core import DeclarationError, OperationState, StorageError, needs_extra
 
 from .database import Database
 from .records import (
@@ -50,6 +50,8 @@ def open_journal(
     if database is None:
         database = os.environ.get("SUREFOOT_DATABASE") or DEFAULT_DATABASE
     target = os.fspath(database) if isinstance(database, str | os.PathLike) else ""
+    if target.startswith(("postgresql://", "postgres://")):
+        return _open_postgres(target, create)
     if not target.strip() or "://" in target or target.startswith((":memory:", "file:")):
         raise DeclarationError(
             "database= takes a file path or a postgresql:// URL. It cannot be in memory, "
@@ -62,6 +64,23 @@ def open_journal(
         journal = _opened.get(_file_id(path)) or Journal(SqliteDatabase(path))
         _opened[_file_id(path)] = journal
     migrate(journal.database)
+    return journal
+
+
+def _open_postgres(url: str, create: bool) -> "Journal":
+    with needs_extra("postgres"):
+        from .postgres import PostgresDatabase
+
+    journal = _opened.get(url) or Journal(PostgresDatabase(url))
+    with _opening:
+        journal = _opened.setdefault(url, journal)
+    database = journal.database
+    with database.reading() as session:
+        if not (create or database.has_table(session, "surefoot_schema")):
+            raise StorageError(
+                f"There is no journal in {database.name}. Give the agent's database."
+            )
+    migrate(database)
     return journal
 
 
@@ -170,10 +189,12 @@ class Journal:
             )
 
     def in_flight(self, entry: Entry) -> bool:
-        """Whether a send that was given up on is still running, in any process."""
-        for send in range(1, entry.sends + 1):
-            unlock = self.database.try_lock(_send_lock(entry.id, send))
-            if unlock is None:
+        """Whether a send may still be running, in any process. For the thread's owner to ask."""
+        # An earlier owner that froze may be anywhere between its intent and the reply.
+        if self.database.lingers(f"thread {entry.thread_id}"):
+            return True
+        for name in (_send_lock(entry.id, send) for send in range(1, entry.sends + 1)):
+            if self.database.lingers(name) or (unlock := self.database.try_lock(name)) is None:
                 return True
             unlock()
         return False
@@ -183,6 +204,13 @@ class Journal:
         if not self.database.many_machines:
             with self._mutex:
                 return change(self._health.setdefault(service, {}))
+        with self.database.reading() as session:
+            rows = session.execute("SELECT health FROM surefoot_services WHERE name = ?", [service])
+        if rows:
+            # Calls to a healthy service with no rate limit change nothing, so they need not queue.
+            result = change(health := json.loads(rows[0][0]))
+            if health == json.loads(rows[0][0]):
+                return result
         with self.database.writing() as session:
             # The upsert takes the row's lock, whether or not it existed.
             [(stored,)] = session.execute(

@@ -26,6 +26,8 @@ class Table(Generic[Row]):
         for field in described:
             if isinstance(field.type, type) and issubclass(field.type, StrEnum):
                 self._readers[field.name] = field.type
+            elif field.type is bool:  # SQLite gives 0 or 1
+                self._readers[field.name] = bool
         listed, marks = ", ".join(self.columns), ", ".join("?" * len(self.columns))
         self._select = f"SELECT {listed} FROM {name}"
         self._insert = f"INSERT INTO {name} ({listed}) VALUES ({marks}) ON CONFLICT DO NOTHING"

@@ -1,8 +1,11 @@
 import os
+from fnmatch import fnmatch
+from uuid import uuid4
 
 import pytest
 
 from surefoot import FakeClock, build_agent
+from surefoot.app.soak.cluster import NOT_INSTALLED, Cluster, find_binaries
 from surefoot.evals import FaultProxy, ScriptedModel
 from surefoot.examples import DeskServer
 
@@ -17,9 +20,78 @@ os.environ.update(
 for name in ("LANGSMITH_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "SUREFOOT_DATABASE"):
     os.environ.pop(name, None)
 
+# In these files, and in tests marked `both_databases`, `database` is each engine in turn.
+ON_BOTH_DATABASES = ("test_faults*.py", "test_approvals*.py", "test_budgets*.py")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_databases: run on SQLite and on Postgres")
+    config.addinivalue_line("markers", "sqlite_only: needs `database` to be a file")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    listed = any(fnmatch(test.path.name, pattern) for pattern in ON_BOTH_DATABASES)
+    wanted = listed or test.get_closest_marker("both_databases")
+    if (
+        wanted
+        and "database" in metafunc.fixturenames
+        and not test.get_closest_marker("sqlite_only")
+    ):
+        metafunc.parametrize("database", ["sqlite", "postgres"], indirect=True)
+
+
+def _fail_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    if count := sum(NOT_INSTALLED in str(report.longrepr) for report in skipped):
+        terminalreporter.line(f"Skipped {count} tests on Postgres. {NOT_INSTALLED}", yellow=True)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if find_binaries() is None:
+        pytest.skip(NOT_INSTALLED)
+    with Cluster(fsync="off", max_connections=200) as cluster:
+        yield cluster
+
 
 @pytest.fixture
-def database(tmp_path):
+def postgres_url(cluster):
+    """The URL of an empty schema of this test's own."""
+    import psycopg
+
+    schema = f"test_{uuid4().hex}"
+    with psycopg.connect(cluster.url(), autocommit=True) as admin:
+        admin.execute(f"CREATE SCHEMA {schema}")
+    url = f"{cluster.url()}?options=-csearch_path%3D{schema}"
+    yield url
+    from surefoot.journal.journal import _opened
+
+    if journal := _opened.get(url):
+        journal.database.close()
+
+
+@pytest.fixture
+def database(request, tmp_path):
+    if getattr(request, "param", "sqlite") == "postgres":
+        return request.getfixturevalue("postgres_url")
     return str(tmp_path / "agent.db")
 
 

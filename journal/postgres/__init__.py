@@ -1,0 +1,5 @@
+"""Postgres as the engine. Importing this needs the `postgres` extra."""
+
+from .engine import PostgresDatabase
+
+__all__ = ["PostgresDatabase"]

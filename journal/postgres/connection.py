@@ -1,0 +1,80 @@
+"""Reaching a Postgres server without ever showing its password."""
+
+import os
+import re
+import selectors
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any, Self
+from weakref import WeakSet
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from surefoot.core import DeclarationError
+
+# Without these, a machine that lost power or its network would go unnoticed for hours.
+_DEFAULTS = {
+    "application_name": "surefoot",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+
+
+def read_url(url: str) -> tuple[str, str]:
+    """The connection string for a URL, and a name for it that is safe to show."""
+    given: dict[str, Any] | None = None
+    with suppress(psycopg.Error, ValueError):  # its message would quote the password
+        given = conninfo_to_dict(url)
+    user, host, port, dbname = (
+        str((given or {}).get(part, "")) for part in ("user", "host", "port", "dbname")
+    )
+    # A bare "@" or "/" in a password spills the rest of it into these parts.
+    if given is None or "@" in host + dbname or not re.fullmatch(r"[\d,]*", port):
+        raise DeclarationError(
+            "The database URL cannot be read. Write postgresql://user:password@host:5432/name, "
+            "and percent-encode any of @ / ? % in the password."
+        )
+    name = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{dbname}"
+    return make_conninfo(**{**_DEFAULTS, **given, "client_encoding": "utf8"}), name
+
+
+class Connection(psycopg.Connection[Any]):
+    @classmethod
+    def connect(cls, conninfo: str = "", **options: Any) -> Self:
+        connection = super().connect(conninfo, **{**options, "autocommit": True})
+        _open_connections().add(connection)
+        return connection
+
+    def configure(self, **settings: object) -> None:
+        calls = ", ".join("set_config(%s, %s, false)" for _ in settings)
+        self.execute(f"SELECT {calls}", [str(part) for pair in settings.items() for part in pair])
+
+    @property
+    def hung_up(self) -> bool:
+        """Without a round trip: an idle session hears from its server only when it is ended."""
+        if self.closed:
+            return True
+        with selectors.PollSelector() as selector:
+            selector.register(self.fileno(), selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+
+@cache
+def _open_connections() -> WeakSet[Connection]:
+    connections: WeakSet[Connection] = WeakSet()
+    os.register_at_fork(after_in_child=lambda: _disown(connections))
+    return connections
+
+
+def _disown(connections: Iterable[Connection]) -> None:
+    """A child that kept its parent's sockets would keep the parent's locks after its death."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for connection in connections:
+        with suppress(psycopg.Error):
+            os.dup2(null, connection.fileno(), inheritable=False)
+    os.close(null)

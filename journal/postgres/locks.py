@@ -1,0 +1,147 @@
+"""Advisory locks that tell a dead holder from a frozen one.
+
+A process holds each lock twice, on two sessions that all its locks share:
+
+- the *claim* is exclusive, and Postgres ends its session when the heartbeat stops. So a frozen
+  process loses its threads to others, as a killed one does.
+- the *presence* is shared, and lasts until the process lets go or dies. So the next holder can
+  tell that an earlier one may yet wake in the middle of a send.
+
+Losing either session is safe for stored state, which the thread's epoch fences.
+"""
+
+import threading
+from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
+
+import psycopg
+
+from ..database import Unlock
+from .connection import Connection
+
+_BEATS_IN_A_SILENCE = 5
+_LONGEST_BEAT = 1.0  # after a restart of the server, locks are taken back this soon
+
+
+def lock_key(*parts: str) -> int:
+    return int.from_bytes(blake2b(ascii(parts).encode(), digest_size=8).digest(), signed=True)
+
+
+class _Holder:
+    """A session and its locks. A new session takes back those that are still free."""
+
+    def __init__(self, conninfo: str, *, shared: bool, idle_seconds: float) -> None:
+        self.keys: set[int] = set()
+        self._conninfo, self._idle_seconds = conninfo, idle_seconds
+        self._take = "pg_try_advisory_lock" + "_shared" * shared
+        self._give = "pg_advisory_unlock" + "_shared" * shared
+        self._connection: Connection | None = None
+
+    def connected(self) -> Connection:
+        if self._connection is None or self._connection.hung_up:
+            self.close()
+            connection = Connection.connect(self._conninfo)
+            connection.configure(
+                idle_session_timeout=round(self._idle_seconds * 1000),
+                client_min_messages="error",
+                tcp_keepalives_idle=60,
+                tcp_keepalives_interval=30,
+                tcp_keepalives_count=8,
+            )
+            connection.execute(
+                f"SELECT {self._take}(key) FROM unnest(%s::bigint[]) AS key", [list(self.keys)]
+            )
+            self._connection = connection
+        return self._connection
+
+    def ask(self, function: str, key: int) -> bool:
+        [(answer,)] = self.connected().execute(f"SELECT {function}(%s::bigint)", [key])
+        return bool(answer)
+
+    def take(self, key: int) -> bool:
+        try:
+            taken = self.ask(self._take, key)
+        except BaseException:
+            self.close()  # the server may have granted it
+            raise
+        if taken:
+            self.keys.add(key)
+        return taken
+
+    def give(self, key: int) -> None:
+        self.keys.discard(key)
+        try:
+            if self._connection:
+                self._connection.execute(f"SELECT {self._give}(%s::bigint)", [key])
+        except psycopg.Error:
+            self.close()  # which lets go of it too
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+
+class Locks:
+    def __init__(self, conninfo: str, schema: str, silence: float) -> None:
+        self._schema = schema  # advisory locks span a whole database
+        self._silence = silence
+        self._claims = _Holder(conninfo, shared=False, idle_seconds=silence)
+        self._presence = _Holder(conninfo, shared=True, idle_seconds=0)
+        self._mutex = threading.RLock()
+        self._closed = threading.Event()
+        self._beating = False
+
+    def _keys(self, name: str) -> tuple[int, int]:
+        return lock_key(self._schema, "claim", name), lock_key(self._schema, "presence", name)
+
+    def try_lock(self, name: str) -> Unlock | None:
+        claim, presence = self._keys(name)
+        with self._mutex:
+            self._start_beating()
+            # Postgres would grant a session the same lock twice.
+            if claim in self._claims.keys or not self._claims.take(claim):
+                return None
+            present = False
+            try:
+                present = self._presence.take(presence)
+            finally:
+                if not present:
+                    self._claims.give(claim)
+        return partial(self._unlock, claim, presence) if present else None
+
+    def _unlock(self, claim: int, presence: int) -> None:
+        with self._mutex:
+            self._presence.give(presence)
+            self._claims.give(claim)
+
+    def lingers(self, name: str) -> bool:
+        with self._mutex:
+            self._start_beating()
+            # A session's own shared lock does not stand in its way.
+            return not self._presence.ask("pg_try_advisory_xact_lock", self._keys(name)[1])
+
+    def _start_beating(self) -> None:
+        if not self._beating:
+            threading.Thread(target=self._beat, name="surefoot-heartbeat", daemon=True).start()
+            self._beating = True
+
+    def _beat(self) -> None:
+        while not self._closed.wait(min(self._silence / _BEATS_IN_A_SILENCE, _LONGEST_BEAT)):
+            with self._mutex, suppress(psycopg.Error):
+                if not self._claims.keys:
+                    self._hang_up()
+                    self._beating = False
+                    return
+                self._presence.connected()
+                self._claims.connected().execute("SELECT 1")
+
+    def _hang_up(self) -> None:
+        self._claims.close()
+        self._presence.close()
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._mutex:
+            self._hang_up()
