@@ -74,6 +74,11 @@ class Tool:
         return "scene" in self.hidden.values()
 
     @cached_property
+    def delegates(self) -> bool:
+        """Whether it runs a sub-agent, whose own calls are gated and journaled."""
+        return self.built_in and hasattr(self.target, "harness")
+
+    @cached_property
     def schema(self) -> dict[str, Any]:
         function = {"name": self.name, "description": self.description}
         return {"type": "function", "function": {**function, "parameters": self.arguments.schema}}
