@@ -3,8 +3,10 @@
 Importing it does not import LangGraph.
 """
 
+from .inspector import Inspector
 from .journal import DEFAULT_DATABASE, Health, Journal, open_journal
 from .lease import Lease
+from .pruning import PRUNED, Pruned
 from .records import (
     Attempt,
     Entry,
@@ -16,25 +18,36 @@ from .records import (
     TaskRecord,
     Thread,
 )
+from .stats import Distribution, Rate, Stats
 from .steps import Step, step_line, step_record, step_records, step_summary
 from .sweeps import Due, due_threads, is_held, save_attempt
+from .views import Summary, Timeline, Waiting
 
 __all__ = [
     "DEFAULT_DATABASE",
+    "PRUNED",
     "Attempt",
+    "Distribution",
     "Due",
     "Entry",
     "Event",
     "Health",
+    "Inspector",
     "Journal",
     "Lease",
+    "Pruned",
     "Question",
     "QuestionState",
+    "Rate",
     "Request",
     "Scope",
+    "Stats",
     "Step",
+    "Summary",
     "TaskRecord",
     "Thread",
+    "Timeline",
+    "Waiting",
     "due_threads",
     "is_held",
     "open_journal",

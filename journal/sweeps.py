@@ -26,7 +26,8 @@ UNFINISHED = f"""
     WHERE t.status IN ({listed(UNDER_WAY + PAUSED)}) AND t.parent_id IS NULL AND NOT t.dry
 """
 _WHY = f"""
-    CASE WHEN t.status IN ({listed(UNDER_WAY)}) THEN 'orphaned'
+    CASE WHEN t.reason = 'answered' THEN 'answered'
+         WHEN t.status IN ({listed(UNDER_WAY)}) THEN 'orphaned'
          WHEN q.id IS NULL THEN 'answered'
          WHEN q.kind = 'unknown_result' THEN 'unknown'
          WHEN k.cancel IS NOT NULL THEN 'cancelled'

@@ -1,0 +1,123 @@
+"""Options and output that the operator's commands share."""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from surefoot.core import Identity, InputError, Status, printable, shorten
+from surefoot.journal import Inspector, Thread
+
+if TYPE_CHECKING:
+    from surefoot.graph import Agent
+
+EXIT_REFUSED = 1
+EXIT_WAITING = 3
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def add_database(parser: argparse.ArgumentParser, *, tenant: bool = True) -> None:
+    parser.add_argument(
+        "--database",
+        metavar="PATH|URL",
+        help="a file or a postgresql:// URL (default: $SUREFOOT_DATABASE, or surefoot.db)",
+    )
+    if tenant:
+        parser.add_argument("--tenant", help="see only this tenant's threads (default: all)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_agent(parser: argparse.ArgumentParser, purpose: str, *, required: bool = False) -> None:
+    parser.add_argument(
+        "--agent",
+        metavar="MODULE:NAME",
+        required=required,
+        help=f"{purpose}; its own database is used unless --database is given",
+    )
+
+
+def add_person(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--as", dest="user", help="who you are, for the record and the agent's rules"
+    )
+    parser.add_argument(
+        "--scope", action="append", default=[], help="a permission that you hold (repeatable)"
+    )
+
+
+def person(args: argparse.Namespace, thread: Thread) -> Identity | None:
+    if args.scope and not args.user:
+        raise InputError("--scope says what a person may do. Name that person with --as.")
+    return Identity(thread.tenant, args.user, args.scope) if args.user else None
+
+
+def open_target(args: argparse.Namespace) -> tuple["Agent | None", Inspector]:
+    """The agent if one was named, and its database or the one that was named."""
+    if not args.agent:
+        return None, Inspector(args.database, tenant=args.tenant)
+    agent = existing_agent(args.agent, args.database)
+    return agent, Inspector(agent.harness.journal, tenant=args.tenant)
+
+
+def existing_agent(target: str, database: str | None) -> "Agent":
+    from ..agents import load_agent
+
+    if database:
+        Inspector(database)  # a misspelt path is an error, and not a new, empty database
+    return load_agent(target, database)
+
+
+def own_thread(inspector: Inspector, thread_id: str, agent: "Agent | None") -> Thread:
+    thread = inspector.thread(thread_id)
+    if thread.parent_id:
+        raise InputError(f"This is a sub-agent's thread. Use {thread.parent_id!r} instead.")
+    if agent and agent.harness.name != thread.agent:
+        raise InputError(
+            f"Thread {thread.id!r} belongs to the agent {thread.agent!r}, not to "
+            f"{agent.harness.name!r}. Name that one with --agent."
+        )
+    return thread
+
+
+def duration(text: str) -> float:
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhdw])", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 30s, 12h or 90d")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def print_json(value: Any) -> None:
+    # ASCII only, so that no character in it can steer a terminal.
+    print(json.dumps(value, default=vars, indent=2 if sys.stdout.isatty() else None), flush=True)
+
+
+def one_line(text: object, width: int = 2000) -> str:
+    return shorten(printable(" ".join(str(text).split())), width)
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def report_thread(
+    args: argparse.Namespace, inspector: Inspector, thread_id: str, note: str = ""
+) -> Status:
+    """Print where a thread stands after a command has changed it."""
+    now = inspector.timeline(thread_id, last=0)
+    if args.json:
+        shown = ("thread_id", "status", "reason", "cancelling", "waiting", "operations")
+        print_json({name: getattr(now, name) for name in shown})
+        return now.status
+    print(one_line(f"{thread_id}: {status_text(vars(now))}. {note}"))
+    if now.waiting:
+        print(one_line(f"It waits for {now.waiting.id}: {now.waiting.reason}"))
+    return now.status
+
+
+def status_text(fields: Mapping[str, Any]) -> str:
+    return f"{fields['status']} ({fields['reason']})" if fields["reason"] else str(fields["status"])

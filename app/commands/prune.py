@@ -1,0 +1,41 @@
+"""Delete the history of threads that ended long ago, and give the space back.
+
+  surefoot prune --older-than 90d --dry-run
+
+Checkpoints, messages and steps go, so such a thread can no longer be replayed or undone. Writes,
+decisions and statistics stay, so a duplicate is still stopped. A thread that is in use, or has an
+open question or write, is never touched.
+Exit status: 0, or 2 for bad input.
+"""
+
+import argparse
+
+from surefoot.journal import Inspector
+
+from .common import add_database, duration, print_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_database(parser)
+    parser.add_argument(
+        "--older-than",
+        type=duration,
+        default="30d",
+        metavar="AGE",
+        help="since the thread's last step, such as 12h (default: 30d)",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only say what would be deleted")
+
+
+def run(args: argparse.Namespace) -> int:
+    inspector = Inspector(args.database, tenant=args.tenant)
+    pruned = inspector.prune(args.older_than, dry_run=args.dry_run)
+    if args.json:
+        print_json(pruned)
+        return 0
+    what = f"{pruned.steps:,} steps of {pruned.threads:,} threads"
+    freed = f"{pruned.bytes_freed / 1e6:,.1f} MB"
+    print(f"Would delete {what}." if args.dry_run else f"Deleted {what}, and freed {freed}.")
+    if pruned.skipped:
+        print(f"Left alone, as they are in use or have something open: {pruned.skipped:,}.")
+    return 0

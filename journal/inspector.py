@@ -1,0 +1,248 @@
+"""Reading a database as an operator, without the agent and without LangGraph."""
+
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from surefoot.core import (
+    ANSWERS,
+    Duration,
+    InputError,
+    Status,
+    storable,
+    suggest,
+    timestamp,
+    to_seconds,
+)
+
+from .database import Session
+from .journal import Journal, open_journal
+from .pruning import Pruned, prune
+from .records import EVENTS, OPERATIONS, QUESTIONS, Question, Thread
+from .stats import Stats, stats_from
+from .steps import step_records
+from .sweeps import UNDER_WAY, is_held, listed
+from .totals import read_totals
+from .views import Decision, Summary, Timeline, Waiting
+
+_ALL = 2**62
+_QUIET_SECONDS = 5
+_MOST_PROBED = 100
+_BATCH = 500
+
+_ROOT = "parent_id IS NULL AND NOT dry"
+# A sub-agent's question is mirrored on its parent, and is answered there. Once a task has been
+# cancelled, only an unknown result still needs a person.
+_WAITING = """
+    state = 'open' AND EXISTS (
+        SELECT 1 FROM surefoot_threads t JOIN surefoot_tasks k ON k.thread_id = t.id
+        WHERE t.id = surefoot_questions.thread_id AND k.id = surefoot_questions.task_id
+        AND t.parent_id IS NULL AND NOT t.dry
+        AND (k.cancel IS NULL OR surefoot_questions.kind = 'unknown_result')
+    )
+"""
+_SUMMARIES = """
+    SELECT t.id, t.tenant, t.agent, t.parent_id, t.status, t.reason, t.steps, t.updated_at,
+           k.goal, k.usage, k.cancel, s.error
+    FROM surefoot_threads t
+    LEFT JOIN surefoot_tasks k ON k.thread_id = t.id AND k.id = t.task_id
+    LEFT JOIN surefoot_sweeps s ON s.thread_id = t.id AND s.epoch >= t.epoch
+"""
+
+
+class Inspector:
+    """The inbox, timelines and statistics of an existing database. Only `prune` changes it.
+
+    With a `tenant`, nothing of any other tenant can be seen or pruned through it.
+    """
+
+    def __init__(
+        self, database: str | os.PathLike[str] | Journal | None = None, *, tenant: str | None = None
+    ) -> None:
+        if tenant is not None and not _is_name(tenant):
+            raise InputError(f"A tenant is valid text, which {tenant!r} is not.")
+        self.journal = (
+            database if isinstance(database, Journal) else open_journal(database, create=False)
+        )
+        self.tenant = tenant
+
+    def _where(self, always: str, optional: dict[str, Any]) -> tuple[str, list[Any]]:
+        """`always`, the tenant, and each optional condition whose value is not None."""
+        given = {"tenant = ?": self.tenant, **optional}
+        given = {condition: value for condition, value in given.items() if value is not None}
+        return " AND ".join([always, *given]), list(given.values())
+
+    def pending(
+        self, *, kind: str | None = None, after: str | None = None, limit: int | None = None
+    ) -> list[Waiting]:
+        """What waits for a person, oldest first. For the next page, pass the last id as `after`."""
+        if kind is not None and kind not in ANSWERS:
+            raise InputError(f"There is no kind of question {kind!r}. {suggest(kind, ANSWERS)}")
+        where, values = self._where(_WAITING, {"kind = ?": kind})
+        if after:
+            last = self.question(after)
+            where, values = (
+                f"{where} AND (created_at, id) > (?, ?)",
+                [*values, last.created_at, after],
+            )
+        with self.journal.database.reading() as session:
+            ordered = f"{where} ORDER BY created_at, id LIMIT ?"
+            found = QUESTIONS.select(session, ordered, *values, _limit(limit))
+            threads = {s.thread_id: s for s in _summaries(session, [q.thread_id for q in found])}
+        return [
+            Waiting.of(question, thread.agent, thread.goal)
+            for question in found
+            if (thread := threads.get(question.thread_id))
+        ]
+
+    def count_pending(self, *, up_to: int | None = None) -> int:
+        where, values = self._where(_WAITING, {})
+        sql = (
+            f"SELECT COUNT(*) FROM (SELECT 1 FROM {QUESTIONS.name} WHERE {where} LIMIT ?) AS found"
+        )
+        with self.journal.database.reading() as session:
+            return int(session.execute(sql, [*values, _limit(up_to)])[0][0])
+
+    def stalled(self) -> list[Summary]:
+        """Tasks that should be under way and that no process holds: work for the sweeper.
+
+        It looks at the hundred that have been quiet for longest.
+        """
+        under_way = f"status IN ({listed(UNDER_WAY)}) AND task_id IS NOT NULL AND {_ROOT}"
+        where, values = self._where(under_way, {"updated_at < ?": time.time() - _QUIET_SECONDS})
+        sql = f"SELECT id FROM surefoot_threads WHERE {where} ORDER BY updated_at LIMIT ?"
+        with self.journal.database.reading() as session:
+            ids = [row[0] for row in session.execute(sql, [*values, _MOST_PROBED])]
+            found = _summaries(session, ids)
+        return [thread for thread in found if not is_held(self.journal, thread.thread_id)]
+
+    def threads(
+        self, statuses: Iterable[str] = Status, *, after: str | None = None, limit: int = 50
+    ) -> list[Summary]:
+        """The threads that moved last. For the next page, pass the last id as `after`."""
+        where, values = self._where(_ROOT, {})
+        if after:
+            last = self.thread(after)
+            where, values = (
+                f"{where} AND (updated_at, id) < (?, ?)",
+                [*values, last.updated_at, after],
+            )
+        newest = "ORDER BY updated_at DESC, id DESC LIMIT ?"
+        sql = f"SELECT updated_at, id FROM surefoot_threads WHERE status = ? AND {where} {newest}"
+        with self.journal.database.reading() as session:
+            # One short walk of the index for each status, where IN (...) would sort them all.
+            rows = [
+                row
+                for status in map(_status, statuses)
+                for row in session.execute(sql, [status.value, *values, _limit(limit)])
+            ]
+            return _summaries(session, [row[1] for row in sorted(rows, reverse=True)[:limit]])
+
+    def thread_ids(self) -> Iterator[str]:
+        """Every thread, with those of sub-agents, read a batch at a time."""
+        batch = [""]
+        while batch:
+            where, values = self._where("NOT dry", {"id > ?": batch[-1]})
+            sql = f"SELECT id FROM surefoot_threads WHERE {where} ORDER BY id LIMIT {_BATCH}"
+            with self.journal.database.reading() as session:
+                batch = [row[0] for row in session.execute(sql, values)]
+            yield from batch
+
+    def thread(self, thread_id: str) -> Thread:
+        """Raises the same InputError for another tenant's thread as for one that is not there."""
+        thread = self.journal.thread(thread_id) if _is_name(thread_id) else None
+        if thread is None or self.tenant not in (None, thread.tenant):
+            raise InputError(f"There is no thread {thread_id!r}. Check the id and the database.")
+        return thread
+
+    def question(self, question_id: str) -> Question:
+        question = self.journal.question(question_id) if _is_name(question_id) else None
+        if question is None or self.tenant not in (None, question.tenant):
+            raise InputError(
+                f"There is no question {question_id!r}. `surefoot pending` lists their ids."
+            )
+        return question
+
+    def timeline(
+        self, thread_id: str, *, last: int | None = None, until: int | None = None
+    ) -> Timeline:
+        """One thread, step by step: all steps, or the `last` few up to the step `until`."""
+        thread = self.thread(thread_id)
+        end = min(_limit(until), thread.steps)
+        with self.journal.database.reading() as session:
+            [summary] = _summaries(session, [thread_id])
+            some = "thread_id = ? AND step > ? AND step <= ? ORDER BY step"
+            events = EVENTS.select(session, some, thread_id, end - _limit(last), end)
+            in_order = "thread_id = ? ORDER BY position"
+            entries = OPERATIONS.select(session, in_order, thread_id)
+            questions = QUESTIONS.select(session, in_order, thread_id)
+            waiting = QUESTIONS.first(session, f"thread_id = ? AND {_WAITING}", thread_id)
+            below = "SELECT id FROM surefoot_threads WHERE parent_id = ? ORDER BY updated_at"
+            sub_threads = [row[0] for row in session.execute(below, [thread_id])]
+        return Timeline(
+            **{**vars(summary), "last_step": thread.steps},
+            steps=list(step_records(events)),
+            operations=[entry.summary() for entry in entries],
+            waiting=waiting and Waiting.of(waiting, summary.agent, summary.goal),
+            decisions=[Decision.of(question) for question in questions if question.state != "open"],
+            sub_threads=sub_threads,
+        )
+
+    def stats(self) -> Stats:
+        """Over every run that has ended or paused, pruned ones included."""
+        with self.journal.database.reading() as session:
+            return stats_from(read_totals(session, self.tenant))
+
+    def prune(self, older_than: Duration, *, dry_run: bool = False) -> Pruned:
+        """Delete the history of threads that ended at least this long ago, and free its space.
+
+        Writes and people's decisions stay, so what would have been a duplicate still is.
+        """
+        before = time.time() - to_seconds("older_than", older_than)
+        return prune(self.journal, before, self.tenant, dry_run=dry_run)
+
+
+def _is_name(text: object) -> bool:
+    """Whether a database could hold it."""
+    return isinstance(text, str) and "\0" not in text and storable(text) == text
+
+
+def _limit(given: int | None) -> int:
+    if given is not None and given < 0:
+        raise InputError(f"A number of rows or steps is zero or more, not {given}.")
+    return _ALL if given is None else min(given, _ALL)
+
+
+def _status(name: str) -> Status:
+    if name not in list(Status):
+        raise InputError(f"There is no status {name!r}. {suggest(name, Status)}")
+    return Status(name)
+
+
+def _summaries(session: Session, ids: list[str]) -> list[Summary]:
+    rows = {}
+    for start in range(0, len(ids), _BATCH):
+        batch = ids[start : start + _BATCH]
+        sql = f"{_SUMMARIES} WHERE t.id IN ({', '.join('?' * len(batch))})"
+        rows.update({row[0]: row for row in session.execute(sql, batch)})
+    return [_summary(rows[thread_id]) for thread_id in ids if thread_id in rows]
+
+
+def _summary(row: tuple[Any, ...]) -> Summary:
+    thread_id, tenant, agent, parent, status, reason, steps, at, goal, usage, cancel, error = row
+    return Summary(
+        thread_id=thread_id,
+        tenant=tenant,
+        agent=agent,
+        parent_id=parent,
+        status=Status(status),
+        reason=reason,
+        goal=json.loads(goal or '""'),
+        usage=json.loads(usage or "{}"),
+        cancelling=bool(cancel) and not Status(status).ended,
+        last_step=steps,
+        updated_at=timestamp(at),
+        sweep_error=json.loads(error or "null"),
+    )

@@ -1,0 +1,108 @@
+"""What an `Inspector` returns. Times are UTC, as in 2027-01-02T15:04:05Z."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from surefoot.core import Status, timestamp
+
+from .records import Question
+from .steps import Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiting:
+    """A question that waits for a person. `answers` holds one ready-made answer of each type."""
+
+    id: str
+    thread_id: str
+    kind: str
+    tenant: str
+    agent: str
+    goal: str
+    reason: str
+    tool: str
+    args: dict[str, Any]
+    evidence: Any
+    answers: list[dict[str, Any]]
+    asked_at: str
+    expires_at: str | None
+
+    @classmethod
+    def of(cls, question: Question, agent: str, goal: str) -> "Waiting":
+        payload = question.payload
+        return cls(
+            id=question.id,
+            thread_id=question.thread_id,
+            kind=question.kind,
+            tenant=question.tenant,
+            agent=agent,
+            goal=goal,
+            reason=payload["reason"],
+            tool=payload["action_requests"][0]["name"],
+            args=payload["action_requests"][0]["args"],
+            evidence=payload["evidence"],
+            answers=payload["answers"],
+            asked_at=timestamp(question.created_at),
+            expires_at=payload["expires_at"],
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """A question that no longer waits."""
+
+    id: str
+    kind: str
+    reason: str
+    state: str  # answered, used, withdrawn or expired
+    answer: dict[str, Any]
+    by: str | None
+    at: str | None
+
+    @classmethod
+    def of(cls, question: Question) -> "Decision":
+        return cls(
+            id=question.id,
+            kind=question.kind,
+            reason=question.payload["reason"],
+            state=question.state.value,
+            answer=question.answer,
+            by=question.answered_by,
+            at=None if question.answered_at is None else timestamp(question.answered_at),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """Where a thread and its latest task stand."""
+
+    thread_id: str
+    tenant: str
+    agent: str
+    parent_id: str | None
+    status: Status
+    reason: str | None
+    goal: str
+    usage: dict[str, float]
+    cancelling: bool
+    last_step: int
+    updated_at: str
+    sweep_error: str | None  # why the sweeper could not continue it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline(Summary):
+    steps: list[Step]
+    operations: list[dict[str, Any]]
+    waiting: Waiting | None
+    decisions: list[Decision]
+    sub_threads: list[str]
+
+    @property
+    def troubles(self) -> list[Step]:
+        """The steps that met an error, or at which the gate turned a call away."""
+        return [
+            step
+            for step in self.steps
+            if step["error"] or any(c.get("verdict") in ("deny", "invalid") for c in step["calls"])
+        ]
