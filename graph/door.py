@@ -96,6 +96,7 @@ class Visit:
             agent=self.harness.name,
             parent_id=self.parent.thread_id if self.parent else None,
             updated_at=self.harness.clock.now(),
+            dry=self.dry,
         )
 
     async def enter(self) -> None:
@@ -136,6 +137,10 @@ class Visit:
         configurable = self.config["configurable"]
         if isinstance(self.input, dict):
             self._receive(self.run, self.input)
+        elif self.run.lease.thread.reason == "pruned":
+            raise InputError(
+                "This thread's history has been pruned. Send a message to start a new task on it."
+            )
         elif self.input is Undo:
             self._receive_undo(self.run)
         elif isinstance(self.input, Command):

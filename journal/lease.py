@@ -26,6 +26,7 @@ from .records import (
     Thread,
 )
 from .table import to_json
+from .totals import count_tasks
 
 T = TypeVar("T")
 
@@ -68,7 +69,7 @@ class Lease:
 
     def release(self) -> None:
         try:
-            self.commit()
+            self.commit(lambda session: count_tasks(session, self.thread))
         finally:
             if self.journal.leases.get(self.thread.id) is self:
                 del self.journal.leases[self.thread.id]

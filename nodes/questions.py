@@ -57,6 +57,11 @@ def ask(run: Run, hold: Hold, *, then: str) -> str:
             payload=_payload(run, hold, question_id, expires_at),
             created_at=run.now,
             expires_at=expires_at,
+            tenant=lease.thread.tenant,
+            approvers={
+                "approver_scope": run.harness.approver_scope,
+                "separate_approver": run.harness.separate_approver,
+            },
         )
         lease.ask(asked)
     run.advance(question=asked.id)
