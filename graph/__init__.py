@@ -2,16 +2,28 @@
 
 from .agent import Agent
 from .build import build_agent
+from .deciding import record_answer
+from .long_tasks import Handoff, WorkItem, WorkPlan, long_task
 from .studio import studio_checkpointer
 from .sub_agents import agent_tool
+from .sweeper import Swept, sweep
+from .tracing import traced
 from .transitions import TRANSITIONS, IllegalTransition, diagram
 
 __all__ = [
     "Agent",
+    "Handoff",
     "IllegalTransition",
+    "Swept",
     "TRANSITIONS",
+    "WorkItem",
+    "WorkPlan",
     "agent_tool",
     "build_agent",
     "diagram",
+    "long_task",
+    "record_answer",
     "studio_checkpointer",
+    "sweep",
+    "traced",
 ]

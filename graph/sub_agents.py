@@ -1,13 +1,16 @@
 """Another agent as a tool. It has a context of its own, and nothing else that its parent lacks."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 from langchain_core.messages import HumanMessage
+from langgraph.config import get_store
+from langgraph.store.base import BaseStore
 from langgraph.types import Command
+from pydantic import Field
 
 from surefoot.core import DeclarationError, Operation
-from surefoot.journal import QuestionState
+from surefoot.journal import Question, QuestionState
 from surefoot.nodes import Hold, Run, Suspended, unused_answer
 from surefoot.tools import Tool, blocking, offload, read_tool, write_tool
 
@@ -20,42 +23,50 @@ def agent_tool(child: Agent, *, name: str, description: str) -> Tool:
     A child that can write is itself a journaled write, so a replay never runs it twice. Children
     that only read run side by side.
     """
-    if not isinstance(child, Agent):
-        raise DeclarationError("agent_tool takes an agent from build_agent(), so that it is gated.")
-    writes = any(tool.writes for tool in child.harness.tools.values())
-    declare = write_tool if writes else read_tool
-    # What it reports is a model's words, and its own calls are checked where they are made.
-    options: dict[str, Any] = {"untrusted": True, "sensitive": False}
-    return declare(_Delegate(child), name=name, description=description, **options)
+    return Delegate(child).declare(name=name, description=description)
 
 
-class _Delegate:
+class Delegate:
+    """Runs a child on a thread that is named after the operation, where a replay finds it again."""
+
     def __init__(self, child: Agent) -> None:
+        if not isinstance(child, Agent):
+            raise DeclarationError("A sub-agent comes from build_agent(), so that it is gated.")
         self.harness = child.harness
-        self._child = child
+        self.writes = any(tool.writes for tool in child.harness.tools.values())
+        self._child = self._moved = child
 
-    def _beside(self, run: Run) -> Agent:
+    def declare(self, *, repeatable: bool = False, **options: Any) -> Tool:
+        # What it reports is a model's words, and its own calls are checked where they are made.
+        options |= {"untrusted": True, "sensitive": False}
+        if self.writes:
+            return write_tool(self, repeatable=repeatable, **options)
+        return read_tool(self, **options)
+
+    async def __call__(
+        self,
+        task: Annotated[str, Field(pattern=r"\S"), "All that it needs: it sees nothing else."],
+        op: Operation,
+        run: Run,
+    ) -> dict[str, Any]:
+        return await self.hand_over(task, op, run)
+
+    def _beside(self, run: Run, store: BaseStore | None) -> Agent:
         """The child on its parent's database and clock, where one commit covers both budgets."""
-        mine, theirs = self._child.harness, run.harness
-        if (mine.journal, mine.clock) != (theirs.journal, theirs.clock):
-            moved = replace(mine, journal=theirs.journal, clock=theirs.clock, runs={})
-            self._child = Agent.of(moved, self._child.store)
-        return self._child
+        child, parent = self._moved, run.harness
+        store = self._child.store or store
+        wanted = (parent.journal, parent.clock, store)
+        if (child.harness.journal, child.harness.clock, child.store) != wanted:
+            moved = replace(self.harness, journal=parent.journal, clock=parent.clock, runs={})
+            child = self._moved = Agent.of(moved, store)
+        return child
 
-    async def __call__(self, task: str, op: Operation, run: Run) -> dict[str, Any]:
-        child, journal = await offload(self._beside, run), run.harness.journal
+    async def hand_over(self, task: str, op: Operation, run: Run) -> dict[str, Any]:
+        child = await offload(self._beside, run, get_store())
         thread_id, subject = f"sub-{op.id}", f"child:{op.id}"
         await run.commit()
-        thread = await offload(journal.thread, thread_id)
-        given: Any = None
-        if thread is None or thread.task_id is None:
-            given = {"messages": [HumanMessage(task or "(no task given)", id=op.id)]}
-        elif run.has_new_message:  # the parent's waiting calls are dropped, so the child's are too
-            await offload(journal.request_cancel, thread_id)
         answered = unused_answer(run, subject)
-        if answered:
-            names = {"id": answered.binding["child"], "by": answered.answered_by}
-            given = Command(resume={**answered.answer, **names})
+        given = await offload(_input, run, thread_id, HumanMessage(task, id=op.id), answered)
         config: Any = {"configurable": {"thread_id": thread_id}}
         options: dict[str, Any] = {"context": run.identity, "parent": run}
         if blocking():
@@ -64,12 +75,36 @@ class _Delegate:
             out = await child.ainvoke(given, config, **options)
         if answered:
             run.lease.change_question(answered, state=QuestionState.USED)
-        if "__interrupt__" in out:
-            raise Suspended(await offload(_relayed, run, subject, out))
         shown = [{**record, "task_id": run.task.id} for record in out["operations"]]
         run.update.setdefault("operations", []).extend(shown)
-        answer = out["messages"][-1].text
-        return {"status": out["status"].value, "reason": out["reason"], "answer": answer}
+        if "__interrupt__" in out:
+            raise Suspended(await offload(_relayed, run, subject, out))
+        return _report(out)
+
+
+def _input(run: Run, thread_id: str, task: HumanMessage, answered: Question | None) -> Any:
+    journal = run.harness.journal
+    thread = journal.thread(thread_id)
+    if thread is None or thread.task_id is None:
+        return {"messages": [task], "inputs": run.task.inputs}
+    if run.has_new_message:  # the parent's waiting calls are dropped, so the child's are too
+        journal.request_cancel(thread_id)
+    if answered:
+        names = {"id": answered.binding["child"], "by": answered.answered_by}
+        return Command(resume={**answered.answer, **names})
+    return None
+
+
+def _report(out: dict[str, Any]) -> dict[str, Any]:
+    """The child's last word, with what the journal says that it did."""
+    structured = out.get("structured_response")
+    answer = structured.model_dump(mode="json", by_alias=True) if structured else None
+    return {
+        "status": out["status"].value,
+        "reason": out["reason"],
+        "answer": out["messages"][-1].text if structured is None else answer,
+        "writes": [{k: op[k] for k in ("id", "tool", "args", "state")} for op in out["operations"]],
+    }
 
 
 def _relayed(run: Run, subject: str, out: dict[str, Any]) -> Hold:

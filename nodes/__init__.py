@@ -1,10 +1,11 @@
 """The seven nodes, and what they share. Each takes a Run and returns the name of a transition."""
 
 from .ask_human import ask_human
-from .context import assemble_context, built_in_tools
+from .context import assemble_context, built_in_tools, message_tokens
 from .execute import execute
 from .gate import is_grounded, policy_gate
 from .harness import Check, Harness, Listener, Proposer
+from .memory import memory_tools
 from .proposing import Model, Plan, StepFailed, Workflow, prepare, propose, use
 from .questions import Hold, Suspended, ask, spent_budget, unused_answer
 from .reconcile import reconcile
@@ -39,6 +40,8 @@ __all__ = [
     "built_in_tools",
     "execute",
     "is_grounded",
+    "memory_tools",
+    "message_tokens",
     "new_id",
     "policy_gate",
     "prepare",

@@ -1,18 +1,25 @@
 """Declaring tools and calling them."""
 
-from .arguments import BadArguments, Scene
+from .arguments import Arguments, BadArguments
 from .calls import Call, blocking, drive, in_background, offload, pause, side_by_side
 from .declare import ReadOptions, WriteOptions, check_hook, read_tool, write_tool
-from .http import http_errors
+from .http import AsyncHttp, Http, http_errors
+from .mcp import McpServer, mcp_tools
 from .registry import register
 from .results import plain_data
-from .retry import Service, backoff, is_transient, status_code
+from .retry import Service, backoff, is_transient, retry_after, status_code
+from .signatures import Scene
+from .skills import skill_tool
 from .tool import Hook, Output, Tool, ToolError
 
 __all__ = [
+    "Arguments",
+    "AsyncHttp",
     "BadArguments",
     "Call",
     "Hook",
+    "Http",
+    "McpServer",
     "Output",
     "ReadOptions",
     "Scene",
@@ -27,12 +34,15 @@ __all__ = [
     "http_errors",
     "in_background",
     "is_transient",
+    "mcp_tools",
     "offload",
     "pause",
     "plain_data",
     "read_tool",
     "register",
+    "retry_after",
     "side_by_side",
+    "skill_tool",
     "status_code",
     "write_tool",
 ]

@@ -1,73 +1,20 @@
 """A tool's parameters: the schema that the model sees, and strict reading of what it sends."""
 
-import inspect
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Any
 
-from langchain_core.tools import BaseTool, InjectedToolArg
+from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic import BaseModel, RootModel, ValidationError, create_model
 
-from surefoot.core import (
-    MAX_NESTING,
-    DeclarationError,
-    Operation,
-    from_text,
-    leaves,
-    shorten,
-    suggest,
-    too_deep,
-)
+from surefoot.core import MAX_NESTING, from_text, leaves, shorten, suggest, too_deep
 
 
 class BadArguments(Exception):
     """The message tells the model, or the person who edited them, what to correct."""
-
-
-class Scene:
-    """The base of the harness's own run object. Built-in tools ask for it by annotation."""
-
-
-def _hidden_kind(name: str, annotation: Any) -> str | None:
-    """What the harness supplies for a parameter that the model must not see."""
-    if annotation is Operation or (name == "op" and annotation is inspect.Parameter.empty):
-        return "op"
-    if isinstance(annotation, type) and issubclass(annotation, Scene):
-        return "scene"
-    kind = getattr(get_origin(annotation) or annotation, "__name__", "")
-    if kind in ("ToolRuntime", "RunnableConfig"):
-        return kind
-    if get_origin(annotation) is Annotated:
-        for marker in get_args(annotation)[1:]:
-            marker_type = marker if isinstance(marker, type) else type(marker)
-            if issubclass(marker_type, InjectedToolArg):
-                field = getattr(marker, "field", None)
-                return marker_type.__name__ + (f".{field}" if field else "")
-    kinds = (_hidden_kind("", part) for part in get_args(annotation))
-    return "op" if type(None) in get_args(annotation) and "op" in kinds else None
-
-
-def _annotations(function: Callable[..., Any]) -> dict[str, tuple[Any, inspect.Parameter]]:
-    target = getattr(function, "func", function)  # through functools.partial
-    try:
-        routine = target if inspect.isroutine(target) else type(target).__call__
-        hints = get_type_hints(routine, localns={"Operation": Operation}, include_extras=True)
-    except NameError as error:
-        raise DeclarationError(
-            f"An annotation of {function!r} cannot be resolved: {error}. "
-            "Import that name at the top level of the module."
-        ) from error
-    parameters = inspect.signature(function).parameters
-    return {name: (hints.get(name, p.empty), p) for name, p in parameters.items()}
-
-
-def hidden_parameters(function: Callable[..., Any] | None) -> dict[str, str]:
-    annotations = _annotations(function) if function else {}
-    kinds = {name: _hidden_kind(name, hint) for name, (hint, _) in annotations.items()}
-    return {name: kind for name, kind in kinds.items() if kind}
 
 
 class Arguments:
@@ -82,31 +29,11 @@ class Arguments:
         self._validator = _json_validator(schema) if isinstance(schema, dict) else None
 
     @classmethod
-    def of_function(cls, name: str, function: Callable[..., Any]) -> "Arguments":
-        fields: dict[str, Any] = {}
-        for parameter, (hint, declared) in _annotations(function).items():
-            if declared.kind not in (declared.POSITIONAL_OR_KEYWORD, declared.KEYWORD_ONLY):
-                raise DeclarationError(
-                    f"{name} takes `{declared}`, which a model cannot fill in. "
-                    "Give the tool plain, named parameters."
-                )
-            if not _hidden_kind(parameter, hint):
-                default = ... if declared.default is declared.empty else declared.default
-                # An alias, since names such as `schema` or `_id` cannot be pydantic fields.
-                hint = Annotated[Any if hint is declared.empty else hint, Field(alias=parameter)]
-                fields[f"field_{len(fields)}"] = (hint, default)
-        try:
-            return cls(create_model(name, **fields))
-        except Exception as error:
-            raise DeclarationError(
-                f"The parameters of {name} have no JSON form: {error} Use types that pydantic "
-                "knows, and annotate the operation as `op: Operation`."
-            ) from error
-
-    @classmethod
     def of_tool(cls, tool: BaseTool, hidden: Mapping[str, str]) -> "Arguments":
         if isinstance(tool.args_schema, dict):
             return cls(tool.args_schema)
+        if tool.args_schema is None and hasattr(tool, "func"):  # it takes one string
+            return cls({"type": "object", "properties": tool.args, "required": list(tool.args)})
         schema: Any = tool.get_input_schema()
         if not issubclass(schema, BaseModel):
             return cls(schema.schema())
@@ -130,7 +57,7 @@ class Arguments:
             return _finite(given)
         parsed = self._parse(given)
         _finite(parsed.model_dump(warnings=False))
-        frozen = parsed.model_dump(mode="json", by_alias=True, warnings=False)
+        frozen = _dump(parsed)
         with suppress(BadArguments):
             if frozen == given or self._parse(frozen) == parsed:
                 return frozen
@@ -157,6 +84,8 @@ class Arguments:
 
     def values(self, frozen: Mapping[str, Any]) -> dict[str, Any]:
         """Fresh keyword arguments for the tool's function."""
+        if self._model is None:
+            return _copy(frozen)
         parsed = self._parse(_copy(frozen))
         fields = type(parsed).model_fields
         return {field.alias or name: getattr(parsed, name) for name, field in fields.items()}
@@ -167,6 +96,36 @@ class Arguments:
             with suppress(BadArguments):  # stored under an earlier signature
                 return self._parse(_copy(frozen)).model_dump(by_alias=True, warnings=False)
         return _copy(frozen)
+
+
+def _dump(parsed: BaseModel) -> dict[str, Any]:
+    dumped = parsed.model_dump(mode="json", by_alias=True, warnings=False)
+    _make_steady(parsed, dumped)
+    return dumped
+
+
+def _make_steady(value: Any, dumped: Any) -> None:
+    """Make one call dump alike in every process, since an operation's id comes from the dump.
+
+    So sets are sorted, and a default that is made afresh, such as the time, is left out.
+    """
+    pairs: Any = ()
+    if isinstance(value, RootModel):
+        pairs = [(value.root, dumped)]
+    elif isinstance(value, BaseModel) and isinstance(dumped, dict):
+        for name, field in type(value).model_fields.items():
+            key = field.serialization_alias or name
+            if field.default_factory and name not in value.model_fields_set and dumped.get(key):
+                del dumped[key]
+            _make_steady(getattr(value, name), dumped.get(key))
+    elif isinstance(value, set | frozenset) and isinstance(dumped, list):
+        dumped.sort(key=json.dumps)
+    elif isinstance(value, list | tuple) and isinstance(dumped, list):
+        pairs = zip(value, dumped, strict=False)
+    elif isinstance(value, dict) and isinstance(dumped, dict):
+        pairs = zip(value.values(), dumped.values(), strict=False)
+    for pair in pairs:
+        _make_steady(*pair)
 
 
 def _copy(frozen: Mapping[str, Any]) -> dict[str, Any]:
@@ -186,5 +145,7 @@ def _json_validator(schema: dict[str, Any]) -> Any:
     from jsonschema.validators import validator_for
     from referencing import Registry
 
+    validator = validator_for(schema)
+    validator.check_schema(schema)
     # An empty registry, so that a $ref in a server's schema is never fetched.
-    return validator_for(schema)(schema, registry=Registry())
+    return validator(schema, registry=Registry())

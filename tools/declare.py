@@ -2,8 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from langchain_core.tools import BaseTool
@@ -18,11 +19,12 @@ from surefoot.core import (
     to_seconds,
 )
 
-from .arguments import Arguments, hidden_parameters
+from .arguments import Arguments
 from .retry import Service
-from .tool import Hook, Tool
+from .signatures import hidden_parameters, model_of, routine_of
+from .tool import Described, Hook, Tool
 
-Target = Callable[..., Any] | BaseTool
+Target = Callable[..., Any] | BaseTool | Described
 
 
 class ReadOptions(TypedDict, total=False):
@@ -95,6 +97,11 @@ def _declare(target: Target, declared: dict[str, Any], *, writes: bool) -> Tool:
     if isinstance(target, Tool):
         raise DeclarationError(f"{target.name} is declared twice. Keep one decorator.")
     options = {name: value for name, value in declared.items() if value is not None}
+    for option in options.keys() & {"name", "description", "use_when", "avoid_when", "service"}:
+        if not isinstance(options[option], (str, Service) if option == "service" else str):
+            raise DeclarationError(f"{option}= takes a string, not {options[option]!r}.")
+    if isinstance(target, Described):
+        options = {**target.defaults, **options}
     name, description, arguments, hidden = _describe(target, options.pop("name", None))
     sentences = [options.pop("description", description)]
     for option, label in (("use_when", "Use when"), ("avoid_when", "Do not use when")):
@@ -105,11 +112,11 @@ def _declare(target: Target, declared: dict[str, Any], *, writes: bool) -> Tool:
     tool = Tool(
         name=name,
         description="\n".join(filter(None, sentences)),
-        target=target,
+        target=target.function if isinstance(target, Described) else target,
         arguments=arguments,
         hidden=hidden,
         writes=writes,
-        service=service if isinstance(service, Service) else Service(str(service)),
+        service=service if isinstance(service, Service) else Service(service),
         **{
             key: _checked(f"{name}: {key}", key, value, arguments) for key, value in options.items()
         },
@@ -120,24 +127,25 @@ def _declare(target: Target, declared: dict[str, Any], *, writes: bool) -> Tool:
 
 def _describe(target: Target, name: str | None) -> tuple[str, str, Arguments, dict[str, str]]:
     if isinstance(target, BaseTool):
-        function = getattr(target, "func", None) or getattr(target, "coroutine", None)
-        hidden = hidden_parameters(function or target._run)
-        # LangChain supplies these two itself.
-        hidden = {
-            k: v for k, v in hidden.items() if v not in ("RunnableConfig", "InjectedToolCallId")
-        }
         name, description = name or target.name, target.description
+        hidden = _hidden_of_wrapped(target)
         arguments = Arguments.of_tool(target, hidden)
-    elif not callable(target):
+    elif isinstance(target, Described):
+        name, description = str(name), ""
+        arguments, hidden = Arguments(target.schema), hidden_parameters(target.function)
+    elif inspect.isclass(target) or not callable(target):
         raise DeclarationError(
-            f"{target!r} is not a function or a LangChain tool. Options go by keyword: name=..."
+            f"{target!r} is not a function or a LangChain tool. Pass an instance of a tool's "
+            "class, and options by keyword: name=..."
         )
-    elif inspect.isgeneratorfunction(target) or inspect.isasyncgenfunction(target):
-        raise DeclarationError(f"{target.__name__} is a generator. A tool returns its result.")
     else:
-        name = name or str(getattr(target, "__name__", target))
-        description, hidden = inspect.getdoc(target) or "", hidden_parameters(target)
-        arguments = Arguments.of_function("arguments" if name == "<lambda>" else name, target)
+        named: Any = target.func if isinstance(target, partial) else target
+        name = name or getattr(named, "__name__", type(named).__name__)
+        routine = routine_of(target)
+        if inspect.isgeneratorfunction(routine) or inspect.isasyncgenfunction(routine):
+            raise DeclarationError(f"{name} is a generator. A tool returns its result.")
+        description, hidden = inspect.getdoc(named) or "", hidden_parameters(target)
+        arguments = Arguments(model_of(name, target))
     for parameter, kind in hidden.items():
         if kind.partition(".")[0] not in _SUPPLIED:
             raise DeclarationError(
@@ -152,8 +160,22 @@ def _describe(target: Target, name: str | None) -> tuple[str, str, Arguments, di
     return name, description, arguments, hidden
 
 
+def _hidden_of_wrapped(tool: BaseTool) -> dict[str, str]:
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    hidden = hidden_parameters(function)
+    if not hasattr(tool, "func"):
+        hidden |= hidden_parameters(tool._arun)
+    # LangChain supplies these two itself.
+    return {k: v for k, v in hidden.items() if v not in ("RunnableConfig", "InjectedToolCallId")}
+
+
 def check_hook(label: str, hook: Any, argument: str) -> Any:
     """Refuse a hook that could not be called with its one argument."""
+    if isinstance(hook, Tool | BaseTool):
+        raise DeclarationError(
+            f"{label} is given the {argument}, not a tool's arguments. "
+            f"Pass a function such as `lambda {argument}: {hook.name}(...)`."
+        )
     try:
         inspect.signature(hook).bind(None)
     except TypeError:
@@ -182,13 +204,18 @@ def _checked(label: str, option: str, value: Any, arguments: Arguments) -> Any:
         return value
     if isinstance(value, str) or not isinstance(value, Collection):
         raise DeclarationError(f"{label}= takes a list of names, such as {option}=[{value!r}].")
+    if not all(isinstance(name, str) for name in value):
+        raise DeclarationError(f"{label}= takes names as strings, not {value!r}.")
     if option in ("key", "sensitive"):
         for name in set(value) - set(arguments.names):
             raise DeclarationError(
                 f"{label}= names {name!r}, which is not a parameter. "
                 f"{suggest(name, arguments.names)}"
             )
-    return frozenset(value) if option == "scopes" else tuple(value)
+    if option == "scopes":
+        return frozenset(value)
+    # A set's order differs between processes, and a business key must not.
+    return tuple(sorted(value) if isinstance(value, Set) else value)
 
 
 def _check_together(tool: Tool) -> None:

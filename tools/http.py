@@ -1,16 +1,30 @@
-"""Telling apart the ways in which an HTTP call fails."""
+"""Calling HTTP APIs from tools, and telling apart the ways in which a call fails."""
 
-from collections.abc import Iterator
+import asyncio
+import re
+from collections.abc import Awaitable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from urllib.parse import quote
 
-from surefoot.core import NotSent, Rejected, shorten
+from pydantic_core import to_jsonable_python
+
+from surefoot.core import DeclarationError, NotSent, Operation, Rejected, shorten
 
 from .retry import retry_after
+from .tool import requests_sent
+
+if TYPE_CHECKING:
+    import httpx
+
+R = TypeVar("R")
 
 # By name, since httpx and httpx2 have the same errors as unrelated classes.
 _NEVER_LEFT = {"ConnectError", "ConnectTimeout", "PoolTimeout"}
 # 408 and 409 can mean that the same request is still being worked on.
 _INCONCLUSIVE = (408, 409, 425, 499)
+_ENTITY_TAG = re.compile(r'(W/)?".*"')
 
 
 @contextmanager
@@ -23,16 +37,173 @@ def http_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        kind = type(error)
-        if not kind.__module__.startswith("httpx"):
+        if type(error).__module__.startswith("httpx") and (no := _definite_no(error)):
+            raise no from error
+        raise
+
+
+def _definite_no(error: Exception) -> NotSent | Rejected | None:
+    if type(error).__name__ in _NEVER_LEFT:
+        return NotSent(f"could not connect: {error}")
+    response = getattr(error, "response", None)
+    # After a redirect, the status is not that of the request which may have written.
+    if response is None or response.history or not response.is_client_error:
+        return None
+    if response.status_code == 429:
+        return NotSent("the service is rate limiting", retry_after=retry_after(error))
+    if response.status_code in _INCONCLUSIVE:
+        return None
+    return Rejected(f"HTTP {response.status_code}: {shorten(response.text, 500)}")
+
+
+@dataclass
+class _Exchange:
+    """One request and its reply. All that the sync and the async client have in common."""
+
+    method: str
+    path: str
+    ids: tuple[object, ...]
+    op: Operation | None
+    options: dict[str, Any]
+
+    @contextmanager
+    def sending(self, client: "httpx.Client | httpx.AsyncClient") -> Iterator["httpx.Request"]:
+        sent = requests_sent.get([])
+        try:
+            with http_errors():
+                request = self._build(client)
+                if self.op:
+                    sent.append(self)
+                yield request
+        except (NotSent, Rejected) as no:
+            sent[:] = [exchange for exchange in sent if exchange is not self]
+            if sent:  # "nothing was changed" is no longer true of the tool's call as a whole
+                raise RuntimeError(f"a request failed after an earlier write: {no}") from no
             raise
-        if kind.__name__ in _NEVER_LEFT:
-            raise NotSent(f"could not connect: {error}") from error
-        response = getattr(error, "response", None)
-        if response is None or not response.is_client_error:
-            raise
-        if response.status_code == 429:
-            raise NotSent("the service is rate limiting", retry_after=retry_after(error)) from error
-        if response.status_code in _INCONCLUSIVE:
-            raise
-        raise Rejected(f"HTTP {response.status_code}: {shorten(response.text, 500)}") from error
+
+    def _build(self, client: "httpx.Client | httpx.AsyncClient") -> "httpx.Request":
+        options = {name: value for name, value in self.options.items() if name != "accept"}
+        try:
+            if "json" in options:
+                options["json"] = to_jsonable_python(options["json"])
+            path = self.path.format(*map(_segment, self.ids)) if self.ids else self.path
+            request = client.build_request(self.method, path, **options)
+        except Exception as error:
+            raise Rejected(f"the request cannot be made: {error}") from error
+        ours, theirs = client.base_url, request.url
+        if (theirs.scheme, theirs.netloc) != (ours.scheme, ours.netloc):
+            raise Rejected(
+                f"this client calls only {ours.host}, so that its credentials stay there"
+            )
+        if self.op:
+            request.headers.setdefault("Idempotency-Key", self.op.id)
+            if self.op.version is not None:
+                tag = str(self.op.version)
+                request.headers.setdefault(
+                    "If-Match", tag if _ENTITY_TAG.fullmatch(tag) else f'"{tag}"'
+                )
+        return request
+
+    def checked(self, response: "httpx.Response") -> "httpx.Response":
+        accepted: Collection[int] = self.options.get("accept", ())
+        return response if response.status_code in accepted else response.raise_for_status()
+
+
+def _segment(value: object) -> str:
+    if str(value) in ("", ".", ".."):  # these would name another resource, however escaped
+        raise ValueError(f"{value!r} is not an id")
+    return quote(str(value), safe="")
+
+
+class _Client(Generic[R]):
+    def __init__(self, base_url: str, *, timeout: float = 30, **options: Any) -> None:
+        if not re.match(r"https?://[^/]", str(base_url)):
+            raise DeclarationError("Give a base URL such as https://api.example.com/v1.")
+        if options.get("follow_redirects"):
+            raise DeclarationError(
+                "After a redirect, a write that landed can look as if it was never sent. "
+                "Leave follow_redirects out, and use the final address as the base URL."
+            )
+        self._options = {"base_url": base_url, "timeout": timeout, **options}
+        self._open()
+
+    def _open(self) -> None:
+        raise NotImplementedError
+
+    def _send(self, exchange: _Exchange) -> R:
+        raise NotImplementedError
+
+    def get(self, path: str, *ids: object, **options: Any) -> R:
+        return self._send(_Exchange("GET", path, ids, None, options))
+
+    def post(self, path: str, *ids: object, op: Operation | None, **options: Any) -> R:
+        return self._send(_Exchange("POST", path, ids, op, options))
+
+    def put(self, path: str, *ids: object, op: Operation | None, **options: Any) -> R:
+        return self._send(_Exchange("PUT", path, ids, op, options))
+
+    def patch(self, path: str, *ids: object, op: Operation | None, **options: Any) -> R:
+        return self._send(_Exchange("PATCH", path, ids, op, options))
+
+    def delete(self, path: str, *ids: object, op: Operation | None, **options: Any) -> R:
+        return self._send(_Exchange("DELETE", path, ids, op, options))
+
+
+class Http(_Client["httpx.Response"]):
+    """An httpx client for tools. It never retries and follows no redirect.
+
+    `ids` are escaped into the `{}` of `path`. A write sends `op.id` as Idempotency-Key and
+    `op.version` as If-Match; pass `op=None` for a POST that only reads. A status that is neither
+    2xx nor listed in `accept=` raises, as `http_errors` sorts it. Other options go to httpx.
+    """
+
+    def _open(self) -> None:
+        import httpx
+
+        self._client = httpx.Client(**self._options)
+
+    def _send(self, exchange: _Exchange) -> "httpx.Response":
+        with exchange.sending(self._client) as request:
+            return exchange.checked(self._client.send(request))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+class AsyncHttp(_Client[Awaitable["httpx.Response"]]):
+    """`Http` for async tools. It serves any number of event loops."""
+
+    def _open(self) -> None:
+        import httpx
+
+        # Connections are tied to a loop, and `invoke` and `ainvoke` run tools on different ones.
+        self._clients: dict[asyncio.AbstractEventLoop, httpx.AsyncClient] = {}
+        self._spare = [httpx.AsyncClient(**self._options)]  # so that a wrong option fails now
+
+    async def _send(self, exchange: _Exchange) -> "httpx.Response":
+        import httpx
+
+        loop = asyncio.get_running_loop()
+        if (client := self._clients.get(loop)) is None:
+            client = self._spare.pop() if self._spare else httpx.AsyncClient(**self._options)
+            alive = {known: each for known, each in self._clients.items() if not known.is_closed()}
+            self._clients = alive | {loop: client}
+        with exchange.sending(client) as request:
+            return exchange.checked(await client.send(request))
+
+    async def aclose(self) -> None:
+        """Close the connections of the running loop."""
+        if client := self._clients.pop(asyncio.get_running_loop(), None):
+            await client.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()

@@ -15,6 +15,15 @@ def register(tools: Iterable[object]) -> dict[str, Tool]:
         raise DeclarationError("tools= takes a list, such as tools=[get_order].")
     registry: dict[str, Tool] = {}
     for tool in tools:
+        if isinstance(tool, list | tuple):
+            raise DeclarationError(
+                "tools= holds a list. Unpack it: tools=[get_order, *more_tools]."
+            )
+        if isinstance(tool, dict):
+            raise DeclarationError(
+                "A tool given as a dict would run at the provider, past the gate. "
+                "Write it as a function, and declare that with read_tool or write_tool."
+            )
         if not isinstance(tool, Tool):
             name = getattr(tool, "name", None) or getattr(tool, "__name__", repr(tool))
             raise DeclarationError(

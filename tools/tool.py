@@ -1,6 +1,8 @@
 """A declared tool, and how its function is called."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,6 +20,9 @@ from .retry import Service
 
 Hook = Callable[[Operation], Any]
 
+# The HTTP writes that the running call of a tool may have made so far.
+requests_sent: ContextVar[list[object]] = ContextVar("surefoot_requests_sent")
+
 
 @dataclass(frozen=True)
 class Output:
@@ -27,6 +32,15 @@ class Output:
     artifact: Any = None  # for the caller; the model never sees it
     blocks: bool = False  # `value` is a list of LangChain content blocks, such as images
     noted: Mapping[str, Any] = field(default_factory=dict)  # the harness's own marks, such as trust
+
+
+@dataclass(frozen=True)
+class Described:
+    """A function whose parameters are given as JSON Schema, with defaults for its declaration."""
+
+    function: Callable[..., Any]
+    schema: dict[str, Any]
+    defaults: Mapping[str, Any]
 
 
 class ToolError(Exception):
@@ -91,8 +105,17 @@ class Tool:
         self, args: Mapping[str, Any], supplied: Mapping[str, Any], config: RunnableConfig
     ) -> Call:
         """Begin a call with frozen `args` and the values of its hidden parameters."""
-        if isinstance(self.target, BaseTool):
-            return self._start_wrapped(self.target, {**args, **supplied}, config)
+        token = requests_sent.set([])  # the call keeps a copy of this context
+        try:
+            if isinstance(self.target, BaseTool):
+                return self._start_wrapped(self.target, {**deepcopy(args), **supplied}, config)
+            return self._start_plain(args, supplied, config)
+        finally:
+            requests_sent.reset(token)
+
+    def _start_plain(
+        self, args: Mapping[str, Any], supplied: Mapping[str, Any], config: RunnableConfig
+    ) -> Call:
         keywords = {**self.arguments.values(args), **supplied}
         traced = _trace(self.name, args, config)
         call = Call(self.target, **keywords)
@@ -120,8 +143,11 @@ def _unwrap(result: Any) -> Output:
         raise ToolError("the tool returned a Command; tools cannot steer a Surefoot graph")
     if result.status == "error":
         raise ToolError(result.text)
+    if isinstance(result.content, list) and all(isinstance(x, str) for x in result.content):
+        return Output(result.content, result.artifact)  # data, which `text` would run together
     if all(block["type"] == "text" for block in result.content_blocks):
-        return Output(from_text(str(result.text)), result.artifact)
+        texts = (block["text"] for block in result.content_blocks if block["type"] == "text")
+        return Output(from_text("\n".join(texts)), result.artifact)
     return Output(result.content, result.artifact, blocks=True)
 
 

@@ -1,19 +1,19 @@
 """Plain code as the proposer: a generator that yields calls and is sent their results."""
 
 from collections.abc import Callable, Generator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
-from pydantic import BaseModel
 
-from surefoot.core import Status, Task, to_text
+from surefoot.core import DeclarationError, Status, Task, to_text
 from surefoot.tools import Tool, plain_data
 
 from ..outcomes import finish
 from ..run import HookFailed, Run
-from ..transcript import Step, Trust, mark, new_id, value_of
+from ..transcript import Outcome, Step, Trust, mark, new_id, value_of
 from .replies import MAX_CALLS, new_call_id
 
 
@@ -25,6 +25,8 @@ class ToolUse:
 
 def use(tool: Tool | str, /, **args: Any) -> ToolUse:
     """A call for a workflow to yield. Yield a list of them to run reads side by side."""
+    if not isinstance(tool, Tool | str):
+        raise DeclarationError("use() takes a tool from read_tool or write_tool, or its name.")
     return ToolUse(tool if isinstance(tool, str) else tool.name, plain_data(args))
 
 
@@ -57,7 +59,7 @@ class Workflow:
         if key not in run.memo:
             goal, inputs = run.goal(run.task.id), run.clean(run.task.inputs)
             task = Task(goal, inputs, [], None, run.identity, run.thread_id)
-            run.memo[key] = _Replay(self._function(task), run.transcript.user[-1].number)
+            run.memo[key] = _Replay(self._function(task), run)
         try:
             wanted = await run.hook(run.memo[key].catch_up, run.transcript.steps)
         except HookFailed as failure:
@@ -68,46 +70,79 @@ class Workflow:
 
 
 class _Replay:
-    """Feeds a generator the stored results, so that after a restart it reaches the same place."""
+    """Feeds a generator the stored results, so that after a restart it reaches the same place.
 
-    def __init__(self, plan: Plan, position: int) -> None:
-        self._plan, self._position = plan, position
+    When a message joins the task, the workflow runs again on the longer goal. The calls that it
+    makes again get their stored results, so "please continue" repeats nothing.
+    """
+
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self._plan, self._schema, self._dry = plan, run.harness.response_format, run.dry
+        self._position = run.transcript.goal(run.task.id)[0].number
+        self._heard = run.transcript.user[-1].number
         self._yielded: Any = None
         self._wanted: list[ToolUse] | str | None = None
+        self._results: list[ToolMessage] = []  # of the first calls that are wanted
 
     def catch_up(self, steps: list[Step]) -> list[ToolUse] | str:
         """The next calls, or the final answer."""
-        wanted = self._wanted or self._resume(lambda: next(self._plan))
+        if self._wanted is None:
+            self._wanted = self._resume(partial(next, self._plan))
         for step in steps[self._position :]:
-            if step.calls:
-                if [ToolUse(call["name"], call["args"]) for call in step.calls] != wanted:
-                    raise RuntimeError(
-                        f"the workflow did not repeat its step {step.number} when run again. "
-                        "Read clocks, random numbers and services only through tools"
-                    )
-                wanted = self._feed([message for _, message in step.answered()])
-        self._position, self._wanted = len(steps), wanted
-        return wanted
+            for call, message in step.answered():
+                if mark(message).get("outcome") != Outcome.SKIPPED or self._dry:
+                    self._take(step, call, _with_reply(step, message, steps))
+        self._position = len(steps)
+        return self._wanted if isinstance(self._wanted, str) else self._wanted[len(self._results) :]
+
+    def _take(self, step: Step, call: ToolCall, message: ToolMessage) -> None:
+        wanted = self._wanted if isinstance(self._wanted, list) else []
+        if wanted[len(self._results) :][:1] == [ToolUse(call["name"], call["args"])]:
+            self._results.append(message)
+            if len(self._results) == len(wanted):
+                self._wanted, self._results = self._feed(self._results), []
+        elif step.number > self._heard:
+            raise RuntimeError(
+                f"the workflow did not repeat its step {step.number} when run again. "
+                "Read clocks, random numbers and services only through tools"
+            )
 
     def _feed(self, results: list[ToolMessage]) -> list[ToolUse] | str:
+        values = []
         for message in results:
-            if message.status == "error" or mark(message).get("trust") == Trust.DOUBTFUL:
+            if mark(message).get("outcome") == Outcome.SKIPPED:  # a dry run has no receipts
+                values.append(None)
+            elif message.status == "error" or mark(message).get("trust") == Trust.DOUBTFUL:
                 failure = StepFailed(f"{message.name}: {message.text}")
                 return self._resume(partial(self._plan.throw, failure))
-        values = [value_of(message) for message in results]
+            else:
+                values.append(deepcopy(value_of(message)))
         sent = values[0] if isinstance(self._yielded, ToolUse) else values
         return self._resume(partial(self._plan.send, sent))
 
     def _resume(self, step: Callable[[], Any]) -> list[ToolUse] | str:
         try:
             self._yielded = step()
-            while self._yielded == []:
+            while self._yielded in ([], ()):
                 self._yielded = self._plan.send([])
         except StopIteration as end:
-            if isinstance(end.value, BaseModel):
-                return end.value.model_dump_json(by_alias=True)
-            return to_text(plain_data(end.value or "Finished."))
+            return self._answer(end.value)
         uses = list(self._yielded) if isinstance(self._yielded, list | tuple) else [self._yielded]
         if len(uses) > MAX_CALLS or not all(isinstance(each, ToolUse) for each in uses):
             raise TypeError(f"a workflow yields use(tool, ...), or a list of up to {MAX_CALLS}")
         return uses
+
+    def _answer(self, value: Any) -> str:
+        text = "Finished." if value in (None, "") else to_text(plain_data(value))
+        if self._schema:
+            self._schema.model_validate_json(text)
+        return text
+
+
+def _with_reply(step: Step, message: ToolMessage, steps: list[Step]) -> ToolMessage:
+    """A user can reply to `ask_user` with a message, which is then the call's result."""
+    noted = mark(message)
+    if (message.name, noted["outcome"], noted["trust"]) == ("ask_user", Outcome.OK, Trust.HARNESS):
+        reply = next(later for later in steps[step.number :] if later.kind == "user")
+        return message.model_copy(update={"content": reply.head.text})
+    return message
