@@ -9,6 +9,10 @@ from .clock import Duration, is_amount, to_seconds
 from .errors import DeclarationError, refuse_options
 
 LIMITS = ("model_calls", "tool_calls", "tokens", "cost", "seconds")
+_PARTS = (
+    *(f"{kind}_tokens" for kind in ("input", "output", "cached")),
+    *(f"{part}_cost" for part in ("model", "tool", "environment", "storage", "review")),
+)
 _TOOL_CALLS_PER_MODEL_CALL = 10
 
 
@@ -63,6 +67,8 @@ class Prices:
         _require_amounts("Prices", {k: v for k, v in vars(self).items() if v is not None})
         if (self.input is None) != (self.output is None):
             raise DeclarationError("Prices needs both input= and output=, or neither.")
+        if self.cached is not None and self.input is None:
+            raise DeclarationError("Prices(cached=...) needs input= and output= too.")
 
 
 def _require_amounts(owner: str, amounts: Mapping[str, object]) -> None:
@@ -90,7 +96,7 @@ class Meter:
         extra: Mapping[str, float],
         parent: "Meter | None" = None,
     ) -> None:
-        self.used = {**dict.fromkeys(LIMITS, 0), **used}
+        self.used = {**dict.fromkeys((*LIMITS, *_PARTS), 0), **used}
         self.used.pop("estimated", None)
         self.limits: dict[str, float] = {
             name: limit + extra.get(name, 0)
@@ -109,6 +115,9 @@ class Meter:
         yield self
         if self._parent:
             yield from self._parent._chain()
+
+    def caps(self, name: str) -> bool:
+        return any(name in meter.limits for meter in self._chain())
 
     def require(self, **amounts: float) -> None:
         """Raise OverBudget unless there is time left and room for `amounts`."""
@@ -146,5 +155,6 @@ class Meter:
     def usage(self, *, brief: bool = False) -> dict[str, Any]:
         """What has been spent. `estimated` says that the provider left some usage out."""
         with self._lock:
-            usage = {name: round(self.used[name], 9) for name in (LIMITS if brief else self.used)}
+            used = {name: self.used[name] for name in LIMITS} if brief else self.used
+            usage = {name: round(amount, 9) for name, amount in used.items()}
             return usage | {"estimated": bool(self.used.get("estimated_calls"))}

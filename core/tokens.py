@@ -1,4 +1,4 @@
-"""Counting tokens without a vocabulary, erring on the high side."""
+"""Counting tokens without a vocabulary, so that nothing is downloaded."""
 
 import string
 

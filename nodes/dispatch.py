@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import get_runtime
 
-from surefoot.core import Identity, Operation, OverBudget
+from surefoot.core import Identity, Operation, OverBudget, StorageError, ThreadBusy
 from surefoot.journal import Health
 from surefoot.tools import Call, Service, Tool, backoff, is_transient, offload
+from surefoot.tools.retry import retry_after
 
 from .run import Cancelled, Run
 
@@ -29,8 +30,13 @@ async def admit(run: Run, service: Service, *, watching: bool = True) -> None:
     await run.sleep(wait, watching=watching)
 
 
-async def report(run: Run, service: Service, *, failed: bool) -> None:
-    await _with_health(run, service, partial(service.report, run.now, failed))
+async def report(run: Run, service: Service, *, failed: bool, asked_wait: float = 0) -> None:
+    change = partial(service.report, run.now, failed, asked_wait=asked_wait)
+    await _with_health(run, service, change)
+
+
+async def is_down(run: Run, service: Service) -> bool:
+    return await _with_health(run, service, service.is_down)
 
 
 async def retrying(run: Run, service: Service, attempt: Callable[[], Awaitable[T]]) -> T:
@@ -42,11 +48,13 @@ async def retrying(run: Run, service: Service, attempt: Callable[[], Awaitable[T
             await admit(run, service)
             admitted = True
             answer = await attempt()
-        except (Cancelled, OverBudget):
+        except (Cancelled, OverBudget, StorageError, ThreadBusy):
             raise
         except Exception as error:
             if admitted:
-                await report(run, service, failed=is_transient(error))
+                await report(
+                    run, service, failed=is_transient(error), asked_wait=retry_after(error)
+                )
             failures += 1
             if not is_transient(error) or (delay := backoff(failures, error)) is None:
                 raise

@@ -47,22 +47,27 @@ class Service:
 
     def admit(self, now: float, health: Health) -> float:
         """Book a call, and return how long to wait for its turn. Raises NotSent while broken."""
-        if health.get("failures", 0) >= self.breaks_after:
-            if (left := health["closed_until"] - now) > 0:
+        if self.is_down(health):
+            if (left := health["cool_at"] - now) > 0:
                 raise NotSent(f"{self.name} keeps failing, so it was not called", retry_after=left)
-            health["closed_until"] = now + self.cools_for
-        if self.rate is None:
-            return 0
+            health["cool_at"] = now + self.cools_for
         turn = max(now, health.get("next_turn", 0))
         if turn - now > LONGEST_RETRY_AFTER:
             raise NotSent(f"{self.name} has too many calls waiting for its rate limit")
-        health["next_turn"] = turn + 1 / self.rate
+        if self.rate is not None:
+            health["next_turn"] = turn + 1 / self.rate
         return turn - now
 
-    def report(self, now: float, failed: bool, health: Health) -> None:
+    def is_down(self, health: Health) -> bool:
+        return health.get("failures", 0) >= self.breaks_after
+
+    def report(self, now: float, failed: bool, health: Health, *, asked_wait: float = 0) -> None:
+        """Record a call's outcome. A wait that the service asked for holds every caller back."""
         health["failures"] = health.get("failures", 0) + 1 if failed else 0
         if failed:
-            health["closed_until"] = now + self.cools_for
+            health["cool_at"] = now + self.cools_for
+        if 0 < asked_wait < LONGEST_RETRY_AFTER:
+            health["next_turn"] = max(health.get("next_turn", 0), now + asked_wait)
 
 
 def status_code(error: BaseException) -> int | None:
@@ -87,8 +92,9 @@ def is_transient(error: BaseException) -> bool:
 def retry_after(error: BaseException) -> float:
     if isinstance(error, NotSent):
         return error.retry_after or 0
-    headers = getattr(getattr(error, "response", None), "headers", None) or {}
-    header = headers.get("retry-after", "")
+    source = getattr(error, "response", error)  # urllib and aiohttp put them on the error
+    headers = getattr(source, "headers", None) or {}
+    header = str(headers.get("Retry-After") or headers.get("retry-after") or "")
     with suppress(ValueError):
         return float(header) if is_amount(float(header)) else 0
     with suppress(ValueError):

@@ -5,17 +5,22 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Literal
 
+from langchain_core.messages import ToolMessage
 from pydantic import BaseModel
 
-from surefoot.core import Rejected, first_tokens, shorten, to_text
+from surefoot.core import Rejected, first_tokens, shorten, timestamp, to_text
 from surefoot.tools import Output, Tool, read_tool
 
 from ..gate import barred
 from ..run import Run
-from ..transcript import Step, Trust
-from .digest import action, source
+from ..transcript import Step, Trust, mark
+from .digest import action
+from .layout import current_layout
+from .offer import matching
+from .values import quoted
 
 _AROUND = 120  # characters on each side of a match
+_START = re.compile("^")
 _TOOLS_FOUND = 5
 _MOST_TODOS = 50
 
@@ -24,44 +29,57 @@ def _harness_says(text: str, **noted: object) -> Output:
     return Output(text, noted={"trust": Trust.HARNESS, **noted})
 
 
+def _source(message: ToolMessage) -> str:
+    """When a result was read, at which version, and how far it can be trusted."""
+    noted = mark(message)
+    parts = [timestamp(noted["at"])] if "at" in noted else []
+    if "version" in noted:
+        parts.append(f"version {quoted(str(noted['version']), 40)}")
+    return ", ".join([*parts, f"trust: {noted.get('trust', 'unknown')}"])
+
+
 def _sections(step: Step) -> Iterator[tuple[str, str]]:
-    calls = [f"{call['name']}({to_text(call['args'])})" for call in step.calls]
+    """A step in full, as labels and texts. What `recall` itself found is not found again."""
+    calls = [f"{c['name']}({to_text(c['args'])})" for c in step.calls if c["name"] != "recall"]
     speaker = {"user": "the user", "model": "you"}.get(step.kind, "the harness")
-    yield f"#{step.number} {speaker}", "\n".join([step.head.text, *calls]).strip()
+    if said := "\n".join([step.head.text, *calls]).strip():
+        yield f"#{step.number} {speaker}: ", said
     for call, message in step.answered():
-        yield f"#{step.number} {action(call, 80)} ({source(message)})", str(message.text)
+        if call["name"] != "recall":
+            yield f"#{step.number} {action(call, 80)} ({_source(message)}): ", str(message.text)
 
 
-def _matches(run: Run, query: str) -> Iterator[str]:
-    words = [re.compile(re.escape(word), re.IGNORECASE) for word in query.split()[:20]]
-    for step in reversed(run.transcript.steps):
-        if any(call["name"] == "recall" for call in step.calls):
-            continue
+def _matches(steps: list[Step], query: str) -> Iterator[str]:
+    """The passages that have all the words, newest step first."""
+    phrase, *words = (re.compile(re.escape(word), re.I) for word in (query, *query.split()[:20]))
+    for step in reversed(steps):
         for label, text in _sections(step):
-            hits = [word.search(text) for word in words]
-            if all(hit or word.search(label) for hit, word in zip(hits, words, strict=True)):
-                phrase = re.search(re.escape(query.strip()), text, re.IGNORECASE)
-                start, end = next((hit.span() for hit in (phrase, *hits) if hit), (0, 0))
-                yield f"{label}: {text[max(start - _AROUND, 0) : end + _AROUND]}"
+            if not all(word.search(text) or word.search(label) for word in words):
+                continue
+            pattern = next((each for each in (phrase, *words) if each.search(text)), _START)
+            end = 0
+            for hit in pattern.finditer(text):
+                if hit.end() >= end:
+                    start, end = max(hit.start() - _AROUND, 0), hit.end() + _AROUND
+                    yield label + text[start:end]
 
 
-async def recall(run: Run, query: str = "", step: int = 0, page: int = 1) -> Output:
-    """Search earlier steps for the words of `query`, or read one `step` in full, by pages."""
-    steps = run.transcript.steps
-    if 0 < step <= len(steps):
-        text = "\n".join(f"{label}:\n{text}" for label, text in _sections(steps[step - 1]))
-    elif query.strip() and not step:
-        text = "\n".join(_matches(run, query)) or "Nothing earlier has those words."
-    else:
+async def recall(run: Run, query: str = "", step: int = 0, start: int = 0) -> Output:
+    """Search earlier steps for the words of `query`, or read one `step` in full."""
+    steps, query, start = run.transcript.steps, query.strip(), max(start, 0)
+    if not (0 <= step <= len(steps) and (step or query)):
         raise Rejected(f"Give a query, or a step from 1 to {len(steps)}.")
+    steps = [steps[step - 1]] if step else steps
     # Small enough that the window shows a page whole.
-    size, start = max(int(run.harness.context_tokens * run.progress.get("shrink", 1)) // 10, 50), 0
-    for _ in range(max(page, 1)):
-        shown = first_tokens(text[start : start + size * 4], size)
-        start += len(shown)
-        if not shown:
-            raise Rejected("There is no such page.")
-    return _harness_says(shown + (f"\n[more on page {page + 1}]" if start < len(text) else ""))
+    size, text = max(current_layout(run).step_limit * 3 // 4 - 60, 30), ""
+    for passage in _matches(steps, query) if query else map("".join, _sections(steps[0])):
+        text += passage + "\n"
+        if len(text) > start + size * 4:
+            break
+    page = first_tokens(text[start:], size)
+    if (end := start + len(page)) < len(text):
+        return _harness_says(f"{page}\n[more: call again with start={end}]")
+    return _harness_says(page or "Nothing was found.")
 
 
 async def ask_user(run: Run, question: str) -> None:
@@ -83,18 +101,11 @@ async def write_todos(run: Run, todos: list[Todo]) -> Output:
 
 
 async def find_tools(run: Run, query: str) -> Output:
-    """There are more tools than are shown. Search them by what they do, to have them offered."""
-    words = set(re.findall(r"[a-z0-9]+|\w", query.casefold()))
-
-    def score(tool: Tool) -> int:
-        name, description = tool.name.casefold(), tool.description.casefold()
-        exact = 100 * (name == query.strip().casefold())
-        return exact + sum(3 * (word in name) + (word in description) for word in words)
-
-    usable = (t for t in run.harness.tools.values() if not is_own(t) and not barred(run, t))
-    found = sorted(filter(score, usable), key=score, reverse=True)[:_TOOLS_FOUND]
+    """More tools exist than are shown. Search them by what they do, to have them offered."""
+    usable = [t for t in run.harness.tools.values() if not is_own(t) and not barred(run, t)]
+    found = matching(usable, query)[:_TOOLS_FOUND]
     lines = [f"{tool.name}: {shorten(tool.description, 200)}" for tool in found]
-    text = "\n".join(lines) or "No tool matches. Try other words."
+    text = "\n".join(lines) or f"None matches. There are: {', '.join(t.name for t in usable)}"
     return _harness_says(text, found=[tool.name for tool in found])
 
 

@@ -9,32 +9,44 @@ from ..transcript import Outcome, Step, Transcript, mark
 CORRECTIONS = 2
 NUDGE_AFTER = 2  # replies in a row that brought nothing new
 FAIL_AFTER = 6
-_LONGEST_CYCLE = 6
+_LONGEST_CYCLE = 8
 
 
 def _replies(transcript: Transcript, count: int) -> list[Step]:
-    """The model's last replies since the user spoke, newest first."""
-    return [step for step in transcript.this_turn(3 * count) if step.kind == "model"][:count]
+    """The model's last replies since the user spoke or the task was resumed, newest first."""
+    steps = takewhile(lambda step: step.note != "resumed", transcript.this_turn(3 * count))
+    return [step for step in steps if step.kind == "model"][:count]
 
 
-def _learned(step: Step) -> frozenset[tuple[str, int]]:
-    if "learned" not in step.derived:
-        step.derived["learned"] = frozenset(
-            (digest(call["name"], call["args"]), hash(str(message.content)))
-            for call, message in step.answered()
-        )
-    return step.derived["learned"]  # type: ignore[no-any-return]
+def _learned(step: Step) -> tuple[set[object], set[object]]:
+    """Each call with its result: those that landed as writes, and all the others."""
+    if (known := step.derived.get("learned")) is None:
+        known = step.derived["learned"] = set(), set()
+        for call, message in step.answered():
+            wrote = "op" in mark(message) and mark(message)["outcome"] == Outcome.OK
+            fingerprint = digest(call["name"], call["args"]), hash(str(message.content))
+            known[0 if wrote else 1].add(fingerprint)
+    return known
+
+
+def _has_news(step: Step, earlier: list[Step]) -> bool:
+    """`earlier` is newest first. After a new write, it is news that a read gives what it did."""
+    writes, others = _learned(step)
+    earlier_writes = [_learned(each)[0] for each in earlier]
+    if not step.calls or writes.difference(*earlier_writes):
+        return True
+    for index, each in enumerate(earlier[:_LONGEST_CYCLE]):
+        others = others - _learned(each)[1]
+        if earlier_writes[index] and earlier_writes[index].difference(*earlier_writes[index + 1 :]):
+            break
+    return bool(others)
 
 
 def stale_replies(transcript: Transcript) -> int:
-    """How many replies in a row made only calls, with results, that a recent one already had.
-
-    Any new call or changed result is progress, so a read repeated after a write is fine.
-    """
-    replies = _replies(transcript, FAIL_AFTER + _LONGEST_CYCLE)
+    """How many replies in a row made only calls, with results, that a recent one already had."""
+    replies = _replies(transcript, FAIL_AFTER + 2 * _LONGEST_CYCLE)
     for count, step in enumerate(replies):
-        recent = replies[count + 1 : count + 1 + _LONGEST_CYCLE]
-        if not step.calls or _learned(step).difference(*map(_learned, recent)):
+        if _has_news(step, replies[count + 1 :]):
             return count
     return len(replies)
 

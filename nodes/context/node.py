@@ -71,8 +71,6 @@ async def _join_task(run: Run) -> None:
         run.lease.change_task(inputs={**run.task.inputs, **request.inputs})
     if request.scope is not None:
         run.lease.change_task(scope=request.scope)
-        run.memo.pop("system", None)
-        run.memo.pop("usable", None)
     run.advance(heard=message_id, question=None)
 
 

@@ -1,5 +1,6 @@
 """How one step is shown to the model: whole if it fits, else as a preview. Calls stay paired."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
@@ -7,11 +8,15 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from surefoot.core import count_tokens, first_tokens, last_tokens, to_text
 
 from ..transcript import Step
+from .values import values_in
 
-_PER_MESSAGE = 5
+PER_MESSAGE = 5
 _PER_CALL = 15
 _PER_ATTACHMENT = 800
+_ATTACHMENTS = ("image", "image_url", "audio", "input_audio", "video", "file")
 _SMALLEST_PREVIEW = 40
+SMALLEST_VIEW = _SMALLEST_PREVIEW + PER_MESSAGE
+REASONING_FIELDS = ("reasoning_content", "reasoning")  # text that goes back to the provider
 
 
 class View(NamedTuple):
@@ -27,13 +32,13 @@ def _content_tokens(message: BaseMessage) -> int:
 
 
 def _block_tokens(block: str | dict[str, Any]) -> int:
-    attached = isinstance(block, dict) and block.get("type") in (
-        "image",
-        "image_url",
-        "audio",
-        "file",
-    )
+    attached = isinstance(block, dict) and block.get("type") in _ATTACHMENTS
     return _PER_ATTACHMENT if attached else count_tokens(to_text(block))
+
+
+def _reasoning(message: AIMessage) -> dict[str, str]:
+    extras = message.additional_kwargs
+    return {name: extras[name] for name in REASONING_FIELDS if isinstance(extras.get(name), str)}
 
 
 def _parts(message: BaseMessage) -> list[int]:
@@ -41,18 +46,18 @@ def _parts(message: BaseMessage) -> list[int]:
     sizes = [_content_tokens(message)]
     if isinstance(message, AIMessage):
         sizes += [count_tokens(to_text(call["args"])) for call in message.tool_calls]
-        if reasoning := message.additional_kwargs.get("reasoning_content"):
-            sizes.append(count_tokens(str(reasoning)))
+        sizes += map(count_tokens, _reasoning(message).values())
     return sizes
 
 
-def _overhead(step: Step) -> int:
-    names = sum(count_tokens(call["name"]) for call in step.calls)
-    return _PER_MESSAGE + (_PER_MESSAGE + _PER_CALL) * len(step.calls) + names
+def _overhead(message: BaseMessage) -> int:
+    calls = message.tool_calls if isinstance(message, AIMessage) else ()
+    return PER_MESSAGE + sum(_PER_CALL + count_tokens(call["name"]) for call in calls)
 
 
-def _size(step: Step, messages: list[BaseMessage]) -> int:
-    return _overhead(step) + sum(sum(_parts(message)) for message in messages)
+def message_tokens(message: BaseMessage) -> int:
+    """What a message counts for against the cap."""
+    return _overhead(message) + sum(_parts(message))
 
 
 def _result_for(step: Step, call: ToolCall) -> ToolMessage:
@@ -66,11 +71,12 @@ def whole(step: Step) -> View:
     if (known := step.derived.get("whole")) is None:
         head = step.head
         if isinstance(head, AIMessage) and not head.tool_calls and not head.text.strip():
-            head = AIMessage("(empty reply)", id=head.id)  # some providers refuse an empty turn
+            # Some providers refuse an empty turn.
+            head = AIMessage("(empty reply)", id=head.id, additional_kwargs=_reasoning(head))
         elif isinstance(head, AIMessage) and head.invalid_tool_calls:
             head = head.model_copy(update={"invalid_tool_calls": []})
         messages = [head, *(_result_for(step, call) for call in step.calls)]
-        known = step.derived["whole"] = View(messages, _size(step, messages))
+        known = step.derived["whole"] = View(messages, sum(map(message_tokens, messages)))
     return known
 
 
@@ -79,15 +85,13 @@ def view(step: Step, limit: int) -> View:
     full = whole(step)
     if full.tokens <= limit:
         return full
-    if (known := step.derived.get(limit)) is None:
-        sizes = [size for message in full.messages for size in _parts(message)]
-        share = max(_fair_share(sizes, limit - _overhead(step)), _SMALLEST_PREVIEW)
-        messages = [_clipped(message, share, step.number) for message in full.messages]
-        known = step.derived[limit] = View(messages, _size(step, messages), clipped=True)
-    return known
+    sizes = [size for message in full.messages for size in _parts(message)]
+    share = max(fair_share(sizes, limit - (full.tokens - sum(sizes))), _SMALLEST_PREVIEW)
+    messages = [_clipped(message, share, step.number) for message in full.messages]
+    return View(messages, sum(map(message_tokens, messages)), clipped=share < max(sizes))
 
 
-def _fair_share(sizes: list[int], room: int) -> int:
+def fair_share(sizes: Sequence[int], room: int) -> int:
     """The largest size to which the big parts can be cut, leaving the small ones whole."""
     for done, size in enumerate(sorted(sizes)):
         if size * (len(sizes) - done) > room:
@@ -96,23 +100,30 @@ def _fair_share(sizes: list[int], room: int) -> int:
     return max(sizes)
 
 
-def preview(text: str, limit: int, step: int) -> str:
+def _preview(text: str, limit: int, step: int, ids: Sequence[str] = ()) -> str:
+    """The start and the end of `text`, and as many as fit of the `ids` that lie between."""
     if len(text) <= limit * 4 and count_tokens(text) <= limit:
         return text
     marker = f"\n[… cut from {len(text):,} characters; recall(step={step}) has it all …]\n"
-    room = max(limit - count_tokens(marker) - 2, 0)
-    return first_tokens(text, room * 3 // 4) + marker + last_tokens(text, room // 4)
+    room = max(limit - count_tokens(marker) - 4, 0)
+    listed = f"[ids in it: {' '.join(ids)} ]" if ids else ""
+    if count_tokens(listed) > room * 2 // 3:
+        listed = first_tokens(listed, room * 2 // 3 - 3).rpartition(" ")[0] + " …]"
+    listed = listed + "\n" if listed.startswith("[ids in it:") else ""
+    room -= count_tokens(listed)
+    return first_tokens(text, room * 3 // 4) + marker + listed + last_tokens(text, room // 4)
 
 
 def _clipped(message: BaseMessage, limit: int, step: int) -> BaseMessage:
     changes: dict[str, Any] = {}
     if _content_tokens(message) > limit:
-        changes["content"] = preview(str(message.text), limit, step)
+        text = str(message.text) or "[An attachment that is too large to show.]"
+        values = values_in(text)
+        changes["content"] = _preview(text, limit, step, values.ids if values.structured else ())
     if isinstance(message, AIMessage):
         changes["tool_calls"] = [_clipped_call(call, limit, step) for call in message.tool_calls]
-        if reasoning := message.additional_kwargs.get("reasoning_content"):
-            short = preview(str(reasoning), limit, step)
-            changes["additional_kwargs"] = {**message.additional_kwargs, "reasoning_content": short}
+        short = {name: _preview(text, limit, step) for name, text in _reasoning(message).items()}
+        changes["additional_kwargs"] = message.additional_kwargs | short
     return message.model_copy(update=changes)
 
 
@@ -120,5 +131,5 @@ def _clipped_call(call: ToolCall, limit: int, step: int) -> ToolCall:
     text = to_text(call["args"])
     if count_tokens(text) <= limit:
         return call
-    # Two thirds, since quoting it as JSON makes it longer.
-    return {**call, "args": {"shortened": preview(text, limit * 2 // 3, step)}}
+    # Half, since quoting it as JSON makes it longer.
+    return {**call, "args": {"shortened": _preview(text, limit // 2 - 5, step)}}

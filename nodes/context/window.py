@@ -1,35 +1,34 @@
 """The request for one model call, within one token cap.
 
-It is derived from the transcript and one stored number, how many steps are folded. Between folds
-each request extends the one before, so the provider's prefix cache keeps hitting.
+It is derived from the transcript and the stored layout, so a restart makes the same request. Its
+parts are kept between steps, so a step costs the same however long the thread is.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from surefoot.core import count_tokens, to_text
+from surefoot.core import count_tokens, first_tokens, to_text
 from surefoot.tools import Tool
 
 from ..gate import barred
 from ..run import Run
-from ..transcript import MARK, Step, mark
+from ..transcript import MARK
 from .built_in import is_own
 from .digest import record
-from .views import View, preview, view, whole
+from .layout import Layout, current_layout, divide, tool_room
+from .offer import choose, tokens_of, wanted_by
+from .views import PER_MESSAGE, View, whole
 
-# Shares of the cap.
-TOOLS = 0.25
-PROTECTED_AND_TOOLS = 0.45  # tools may use what instructions and goal leave of this
-NOT_HISTORY = 0.8
-ONE_STEP = 0.25
-# Shares of the room that is left for history.
-RECORD = 0.35
-KEPT_AT_A_FOLD = 0.25
+T = TypeVar("T")
 
-_PINNED_MESSAGES = 8
+_MOST_FOR_SYSTEM = 0.75
+_MOST_FOR_BUILT_INS = 0.4  # of what the system message leaves
+_BUILT_INS_BY_NEED = ("recall", "find_tools", "ask_user", "write_todos")
 _TODOS_FROM_STEP = 8
+_RECENTLY_USED = 100  # steps before the last fold
 
 
 class Window(NamedTuple):
@@ -38,125 +37,153 @@ class Window(NamedTuple):
     tokens: int
 
 
-def _tokens(parts: Iterable[View] | Iterable[Tool]) -> int:
-    return sum(part.tokens for part in parts)
+class _Tools(NamedTuple):
+    declared: list[Tool]
+    own: list[Tool]  # the built-in ones that this window can afford
+
+
+@dataclass
+class _History:
+    """The messages after the system's, as far as step `upto`."""
+
+    upto: int
+    messages: list[BaseMessage] = field(default_factory=list)
+    tokens: int = 0
+    clipped: bool = False
+
+    def add(self, seen: View) -> None:
+        self.messages += seen.messages
+        self.tokens += seen.tokens
+        self.clipped |= seen.clipped
 
 
 def window(run: Run) -> Window:
     """The next request. Folds older steps first if it would not fit."""
-    transcript = run.transcript
-    cap = int(run.harness.context_tokens * run.progress.get("shrink", 1))
-    folded = min(run.progress.get("folded", 0), len(transcript.steps) - 1)
-    goal = transcript.goal(run.task.id)
-    goal = goal[:1] + goal[1:][1 - _PINNED_MESSAGES :]
-    system = _system(run, cap)
-    tools, own, some_hidden = _tools(run, cap, system.tokens + _tokens(map(whole, goal)), folded)
-    fixed = system.tokens + _tokens(tools) + _tokens(own.values())
-    goal_limit = max(int(cap * NOT_HISTORY) - fixed, cap // 20) // max(len(goal), 1)
-    pinned = {step.number: view(step, goal_limit) for step in goal}
-    room = max(cap - fixed - _tokens(pinned.values()), 0)
-    step_limit = int(min(cap * ONE_STEP, room * (1 - RECORD)))
+    layout = current_layout(run)
+    request = _request(run, layout)
+    if request.tokens > layout.cap:
+        layout = _new_layout(run, layout)
+        run.advance(layout=layout._asdict())
+        run.detail["folded"] = layout.folded
+        request = _request(run, layout)
+    return request
 
-    def shown(step: Step) -> View:
-        if step.kind == "system":
-            return View([], 0)
-        return pinned.get(step.number) or view(step, step_limit)
 
-    def history(folded: int) -> list[View]:
-        earlier = [seen for number, seen in pinned.items() if number <= folded]
-        if folded:
-            earlier.append(_record(run, folded, set(pinned), int(room * RECORD)))
-        return [*earlier, *map(shown, transcript.steps[folded:])]
-
-    views = history(folded)
-    if fixed + _tokens(views) > cap:
-        sizes = (0 if s.number in pinned else shown(s).tokens for s in reversed(transcript.steps))
-        folded = max(len(transcript.steps) - _kept(sizes, room, step_limit), folded)
-        run.advance(folded=folded)
-        run.detail["folded"] = folded
-        views = history(folded)
+def _request(run: Run, layout: Layout) -> Window:
+    system, history = _system(run, layout.cap), _history(run, layout)
+    usable = _usable(run, layout.cap - system.tokens)
+    offered, transcript = _offered(run, layout, usable.declared), run.transcript
+    task = transcript.by_id.get(run.task.id)
+    is_long = len(transcript.steps) - (task.number if task else 0) >= _TODOS_FROM_STEP
     useful = {
+        "recall": layout.folded or history.clipped,
+        "find_tools": len(offered) < len(usable.declared),
         "ask_user": True,
-        "write_todos": folded or len(transcript.steps) - goal[0].number >= _TODOS_FROM_STEP,
-        "recall": folded or any(seen.clipped for seen in views),
-        "find_tools": some_hidden,
+        "write_todos": is_long or transcript.todo_lists,
     }
-    tools += [tool for name, tool in own.items() if useful[name]]
-    messages = [message for seen in (system, *views) for message in seen.messages]
-    return Window(messages, tools, system.tokens + _tokens(tools) + _tokens(views))
+    tools = [*offered, *(tool for tool in usable.own if useful[tool.name])]
+    tokens = system.tokens + tokens_of(tools) + history.tokens
+    return Window([*system.messages, *history.messages], tools, tokens)
 
 
-def _kept(newest_first: Iterable[int], room: int, step_limit: int) -> int:
-    """How many steps stay whole. Few do, so that the next fold is many steps away."""
-    total = count = 0
-    for size in newest_first:
-        total += size
-        # The newest stays if it fits at all; one with too many calls for that is folded too.
-        if total > (room * KEPT_AT_A_FOLD if count else max(step_limit, room * (1 - RECORD))):
-            break
-        count += 1
-    return count
+def _new_layout(run: Run, layout: Layout) -> Layout:
+    system, goal = _system(run, layout.cap), run.transcript.goal(run.task.id)
+    usable = _usable(run, layout.cap - system.tokens)
+    finder = tokens_of(tool for tool in usable.own if tool.name == "find_tools")
+    left = layout.cap - system.tokens - tokens_of(usable.own)
+    protected = system.tokens + sum(whole(step).tokens for step in goal)
+    room, needed = tool_room(layout.cap, protected, left), tokens_of(usable.declared)
+    if needed <= room + finder:  # then nothing is hidden, so there is nothing to find
+        room, left = room + finder, left + finder
+    layout = layout._replace(tool_room=room)
+    return divide(layout, run.transcript.steps, goal, left - min(needed, room))
+
+
+def _kept(run: Run, name: str, key: Any, make: Callable[[], T]) -> T:
+    """`make()`, worked out again only when `key` changes."""
+    if name not in run.memo or run.memo[name][0] != key:
+        run.memo[name] = key, make()
+    return run.memo[name][1]  # type: ignore[no-any-return]
 
 
 def _system(run: Run, cap: int) -> View:
     """Only the application writes here. Tool output never does."""
-    key = (run.task.id, len(run.transcript.system), cap)
-    if run.memo.get("system", (None,))[0] != key:
-        parts = [run.harness.instructions]
-        for step in run.transcript.system:
-            parts.append(preview(str(step.head.text), cap // 3 // key[1], step.number))
-        if run.task.scope is not None:
-            allowed = preview(to_text(run.task.scope), cap // 10, 0)
-            parts.append(f"This request authorises only these writes and arguments: {allowed}")
-        text = "\n\n".join(dict.fromkeys(filter(None, parts)))
-        run.memo["system"] = (
-            key,
-            View([SystemMessage(text)] if text else [], count_tokens(text) + 5),
-        )
-    return run.memo["system"][1]  # type: ignore[no-any-return]
+    instructions, scope, sent = run.harness.instructions, run.task.scope, run.transcript.system
+
+    def make() -> View:
+        room = max(int(cap * _MOST_FOR_SYSTEM) - count_tokens(instructions) - 10, 0)
+        allowed = f"This request authorises only these writes and arguments: {to_text(scope)}"
+        allowed = "" if scope is None else _within(allowed, room // 2 if sent else room)
+        added = dict.fromkeys(str(step.head.text) for step in sent)
+        rest = "\n\n".join(text for text in added if text != instructions)
+        parts = [instructions, _within(rest, room - count_tokens(allowed)), allowed]
+        text = "\n\n".join(filter(None, parts))
+        return View([SystemMessage(text)] if text else [], count_tokens(text) + PER_MESSAGE)
+
+    return _kept(run, "system", (cap, scope, len(sent)), make)
 
 
-def _record(run: Run, folded: int, pinned: set[int], limit: int) -> View:
-    key = (folded, pinned, limit)
-    if run.memo.get("record", (None,))[0] != key:
-        text = record(run.transcript, folded, pinned, limit - 5)
-        message = HumanMessage(text, response_metadata={MARK: {"note": "record"}})
-        run.memo["record"] = key, View([message], count_tokens(text) + 5)
-    return run.memo["record"][1]  # type: ignore[no-any-return]
+def _within(text: str, limit: int) -> str:
+    return text if not text or count_tokens(text) <= limit else first_tokens(text, limit - 2) + "…"
 
 
-def _tools(
-    run: Run, cap: int, protected: int, folded: int
-) -> tuple[list[Tool], dict[str, Tool], bool]:
-    """The agent's tools to offer, the built-in ones to keep room for, and whether any is hidden."""
-    key = (run.task.id, run.identity)
-    if run.memo.get("usable", (None,))[0] != key:
-        usable = [tool for tool in run.harness.tools.values() if not barred(run, tool)]
-        declared = [tool for tool in usable if not is_own(tool)]
-        run.memo["usable"] = key, declared, {t.name: t for t in usable if is_own(t)}
-    _, declared, own = run.memo["usable"]
-    size = _tokens(declared)
-    share = int(max(cap * TOOLS, cap * PROTECTED_AND_TOOLS - protected))
-    spare = cap - _tokens(own.values()) - protected - size
-    # Until the window is full, tools may use the room that history does not.
-    if size <= share or (
-        not folded and _tokens(map(whole, run.transcript.steps)) <= spare - cap // 10
-    ):
-        return list(declared), {k: t for k, t in own.items() if k != "find_tools"}, False
-    return _recently_used(run, declared, share, cap // 2), own, True
+def _history(run: Run, layout: Layout) -> _History:
+    steps = run.transcript.steps
+
+    def folded_part() -> _History:
+        history = _History(layout.folded)
+        for number in layout.pinned:
+            if number <= layout.folded:
+                history.add(layout.show(steps[number - 1]))
+        if layout.folded:
+            history.add(_record(run, layout))
+        return history
+
+    # A step has all its results by the time the model is asked, so its view never changes.
+    history = _kept(run, "history", layout, folded_part)
+    for step in steps[history.upto :]:
+        history.add(layout.show(step))
+    history.upto = len(steps)
+    return history
 
 
-def _recently_used(run: Run, declared: list[Tool], share: int, largest: int) -> list[Tool]:
-    wanted: list[str] = []
-    for step in reversed(run.transcript.steps[-100:]):
-        wanted += [name for _, m in step.answered() for name in mark(m).get("found", ())]
-        wanted += [call["name"] for call in step.calls]
-    by_name = {tool.name: tool for tool in declared}
-    chosen: set[str] = set()
-    for name in dict.fromkeys([*wanted, *by_name]):
-        tool = by_name.get(name)
-        # The one wanted most gets in even if it is larger than the whole share.
-        if tool and tool.tokens <= (largest if not chosen and name in wanted else share):
-            chosen.add(name)
-            share -= tool.tokens
-    return [tool for tool in declared if tool.name in chosen]
+def _record(run: Run, layout: Layout) -> View:
+    text = record(
+        run.transcript,
+        run.harness.tools,
+        folded=layout.folded,
+        pinned=layout.pinned,
+        share=layout.record_share,
+        limit=layout.record_limit - PER_MESSAGE,
+    )
+    message = HumanMessage(text, response_metadata={MARK: {"note": "record"}})
+    return View([message], count_tokens(text) + PER_MESSAGE) if text else View([], 0)
+
+
+def _usable(run: Run, left: int) -> _Tools:
+    def make() -> _Tools:
+        allowed = {name: tool for name, tool in run.harness.tools.items() if not barred(run, tool)}
+        own: list[Tool] = []
+        for tool in map(allowed.get, _BUILT_INS_BY_NEED):
+            if tool and is_own(tool) and tokens_of([*own, tool]) <= left * _MOST_FOR_BUILT_INS:
+                own.append(tool)
+        return _Tools([tool for tool in allowed.values() if not is_own(tool)], own)
+
+    return _kept(run, "usable", (run.task.id, run.task.scope, run.identity, left), make)
+
+
+def _offered(run: Run, layout: Layout, declared: list[Tool]) -> list[Tool]:
+    """Using a tool that is on offer leaves the choice as it is, and so the prefix too."""
+    if layout.tool_room == layout.cap:
+        return declared
+    transcript = run.transcript
+
+    def make() -> list[Tool]:
+        recent = transcript.steps[max(layout.folded - _RECENTLY_USED, 0) :]
+        return choose(declared, layout.tool_room, recent, str(transcript.user[-1].head.text))
+
+    offered = _kept(run, "offered", (declared, layout, len(transcript.user)), make)
+    some_hidden = len(offered) < len(declared)
+    if some_hidden and set(wanted_by(transcript.steps[-2:])) - {tool.name for tool in offered}:
+        offered[:] = make()
+    return offered

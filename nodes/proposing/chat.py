@@ -2,7 +2,7 @@
 
 import re
 import sys
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
@@ -26,7 +26,7 @@ def prepare(
     if isinstance(model, str) and model.strip():
         from .openai_chat import by_name
 
-        model = by_name(model, timeout)
+        model = by_name(model)
     while isinstance(model, RunnableBinding):
         model, options = model.bound, {**model.kwargs, **options}
     if "tools" in options:
@@ -36,27 +36,16 @@ def prepare(
             f"model={model!r} is not a chat model. Pass a LangChain chat model, a model's name, "
             "or a generator function for a fixed workflow."
         )
-    openai = sys.modules.get("langchain_openai")
-    if openai and type(model) is openai.ChatOpenAI:
+    chat: Any = model
+    openai = sys.modules.get("langchain_openai.chat_models.base")
+    if openai and isinstance(chat, openai.BaseChatOpenAI):
         from .openai_chat import compatible
 
-        model = compatible(cast(Any, model), echo_reasoning=echo_reasoning)
-    chat: Any = model
+        chat = compatible(chat, timeout=timeout, echo_reasoning=echo_reasoning)
     # A model with no client of its own is left alone, since a copy would not share its state.
-    if "max_retries" in getattr(type(chat), "model_fields", ()):
-        chat = chat.model_copy(update=_without_retries(chat))
+    elif "max_retries" in getattr(type(chat), "model_fields", ()):
+        chat = chat.model_copy(update={"max_retries": 0})
     return chat, options
-
-
-def _without_retries(model: Any) -> dict[str, Any]:
-    changes: dict[str, Any] = {"max_retries": 0}
-    for root, client in (("root_client", "client"), ("root_async_client", "async_client")):
-        if hasattr(sdk := getattr(model, root, None), "with_options"):
-            changes[root] = sdk.with_options(max_retries=0)  # type: ignore[union-attr]
-            changes[client] = changes[root].chat.completions
-            if model.require_finish_signal is None:
-                changes["require_finish_signal"] = True
-    return changes
 
 
 def is_overflow(error: BaseException) -> bool:
@@ -64,4 +53,4 @@ def is_overflow(error: BaseException) -> bool:
     if isinstance(error, ContextOverflowError) or status_code(error) == 413:
         return True
     text = f"{getattr(error, 'code', '')} {str(error)[:2000]}"
-    return status_code(error) != 429 and bool(_OVERFLOW.search(text))
+    return status_code(error) not in (401, 402, 403, 429) and bool(_OVERFLOW.search(text))

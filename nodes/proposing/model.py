@@ -19,27 +19,27 @@ from surefoot.core import (
     Status,
     StorageError,
     ThreadBusy,
-    count_tokens,
     digest,
     shorten,
-    to_text,
 )
-from surefoot.tools import Call, Service, Tool, blocking, in_background, offload
+from surefoot.tools import Call, Service, Tool, blocking, in_background, offload, status_code
 
-from ..context import Window, window
+from ..context import Window, current_layout, window
 from ..dispatch import retrying
 from ..outcomes import finish
 from ..run import Cancelled, Run
 from ..transcript import Outcome, mark, note, result
 from .chat import is_overflow
+from .metering import Reservation
 from .pricing import Tariff
-from .replies import RawArguments, flaw, raw_output, refusal, standardise
+from .replies import flaw, raw_output, refusal, spoken, standardise
+from .streams import StreamWatcher
 
 ASKED_AGAIN = 2
-_EXPECTED_OUTPUT = 100  # tokens, until the model has shown how much it writes
+_NEVER_CONNECTED = ("ConnectError", "ConnectTimeout", "ConnectionRefusedError")
 _SHRINK_TO = 0.7
 _SMALLEST_WINDOW = 300
-_FENCED = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
+_FENCED = re.compile(r"```[a-z]*+(.*)```", re.DOTALL)
 
 
 class Model:
@@ -60,6 +60,8 @@ class Model:
         self.tariff = Tariff(self.name, prices)
         endpoint = getattr(chat, "openai_api_base", None)
         self._service = service or Service(f"model {self.name} {digest(endpoint)[:8]}")
+        asked = (getattr(chat, name, None) for name in ("streaming", "callbacks"))
+        self._may_stream = bool(any(asked) or options.get("stream"))
         self._bound = lru_cache(maxsize=32)(self._bind)
 
     def _bind(self, tools: tuple[Tool, ...]) -> Runnable[Any, Any]:
@@ -77,7 +79,7 @@ class Model:
     async def propose(self, run: Run) -> str:
         request = window(run)
         try:
-            reply, raw = await retrying(run, self._service, lambda: self._call(run, request))
+            reply = await retrying(run, self._service, lambda: self._call(run, request))
         except (Cancelled, OverBudget, DeclarationError, StorageError, ThreadBusy):
             raise
         except Exception as error:
@@ -85,7 +87,7 @@ class Model:
         run.detail["output"] = run.clean(raw_output(reply))
         if refused := refusal(reply):
             return finish(run, Status.FAILED, "model_refused", refused)
-        problem = flaw(reply, run.harness.tools, raw)
+        problem = flaw(reply, run.harness.tools)
         message = standardise(reply, run.transcript)
         if not problem and not message.tool_calls:
             problem = _misfit(run, message)
@@ -94,69 +96,42 @@ class Model:
             return _ask_again(run, problem)
         return "calls" if message.tool_calls else "answer"
 
-    async def _call(self, run: Run, request: Window) -> tuple[AIMessage, RawArguments | None]:
+    async def _call(self, run: Run, request: Window) -> AIMessage:
         runnable = self._bound(tuple(request.tools))
-        config, raw = self._config(run)
-        sent, received = _expected(run, request)
-        priced = "cost" in run.meter.limits or run.parent is not None
-        if not self.tariff.loaded and priced:
+        invoke = runnable.invoke if blocking() else runnable.ainvoke
+        config, watcher = self._watched(run.config)
+        if not self.tariff.loaded and run.meter.caps("cost"):
             await offload(self.tariff.known)
         elif not self.tariff.loaded:  # the table loads while the first reply is awaited
             in_background(self.tariff.known)
-        held = {
-            "tokens": sent + received,
-            "cost": self.tariff.cost(sent, received) if priced else 0,
-        }
-        run.meter.reserve(model_calls=1, **held)
+        reservation = Reservation(run, self.tariff, request.tokens)
+        await run.commit()
+        if run.lease.cancel:
+            reservation.release(called=False)
+            raise Cancelled
         try:
-            await run.commit()
-            if run.lease.cancel:
-                run.meter.add(model_calls=-1)
-                raise Cancelled
-            call = Call(
-                runnable.invoke if blocking() else runnable.ainvoke, request.messages, config
-            )
-            reply = await call.result(self._timeout, run.watch)
+            call = Call(invoke, request.messages, config)
+            reply: AIMessage = await call.result(self._timeout, run.watch)
         except Exception as error:
-            # A provider bills for a reply that was never waited for, but not for an error.
-            if not isinstance(error, TimeoutError | Cancelled | OverBudget | ValidationError):
-                run.meter.add(**{name: -amount for name, amount in held.items()})
+            if _cost_nothing(error):
+                reservation.release(called=True)
             raise
+        if watcher:
+            watcher.correct(reply)
         if not self.tariff.loaded:
             await offload(self.tariff.known)
-        self._charge(run, request, reply, held)
-        return reply, raw
+        reservation.settle(reply)
+        return reply
 
-    def _config(self, run: Run) -> tuple[RunnableConfig, RawArguments | None]:
-        callbacks = run.config.get("callbacks")
+    def _watched(self, config: RunnableConfig) -> tuple[RunnableConfig, StreamWatcher | None]:
+        """Only a call that may be streamed is watched, since a callback costs time."""
+        callbacks = config.get("callbacks")
         manager = callbacks if isinstance(callbacks, BaseCallbackManager) else CallbackManager([])
-        if not manager.handlers and not getattr(self.chat, "streaming", False):
-            return run.config, None
-        manager, raw = manager.copy(), RawArguments()
-        manager.add_handler(raw)
-        return {**run.config, "callbacks": manager}, raw
-
-    def _charge(self, run: Run, request: Window, reply: AIMessage, held: dict[str, float]) -> None:
-        usage: Any = reply.usage_metadata
-        if estimated := not usage or not usage["input_tokens"]:
-            written = count_tokens(reply.text + to_text([c["args"] for c in reply.tool_calls]))
-            usage = {"input_tokens": request.tokens, "output_tokens": written}
-        sent, received = usage["input_tokens"], usage["output_tokens"]
-        details = usage.get("input_token_details", {})
-        reported = reply.response_metadata.get("token_usage") or {}
-        cached = details.get("cache_read") or reported.get("prompt_cache_hit_tokens") or 0
-        cost = self.tariff.cost(sent, received, cached, details.get("cache_creation") or 0)
-        spent = {"input_tokens": sent, "output_tokens": received, "cached_tokens": cached}
-        run.meter.add(
-            tokens=sent + received - held["tokens"],
-            cost=cost - held["cost"],
-            model_cost=cost,
-            estimated_calls=int(estimated),
-            unpriced_calls=int(not self.tariff.known()),
-            **spent,
-        )
-        run.detail.update({name: n for name, n in (spent | {"cost": cost}).items() if n})
-        run.update["usage"] = run.meter.usage(brief=True)
+        if not (manager.handlers or self._may_stream):
+            return config, None
+        manager, watcher = manager.copy(), StreamWatcher()
+        manager.add_handler(watcher)
+        return {**config, "callbacks": manager}, watcher
 
     def _after_error(self, run: Run, request: Window, error: Exception) -> str:
         described = run.detail["error"] = run.describe(error)
@@ -167,7 +142,7 @@ class Model:
         if not is_overflow(error):
             why = f"{described}\nOnce that is fixed, invoke(None, config) takes the task up again."
             return finish(run, Status.FAILED, MODEL_UNAVAILABLE, why)
-        cap = min(request.tokens, run.harness.context_tokens * run.progress.get("shrink", 1))
+        cap = min(request.tokens, current_layout(run).cap)
         if cap * _SHRINK_TO < _SMALLEST_WINDOW:
             run.advance(shrink=None)
             why = f"Even a small request is too large. Shorten the instructions. {described}"
@@ -176,22 +151,25 @@ class Model:
         return "ask_again"
 
 
-def _expected(run: Run, request: Window) -> tuple[int, int]:
-    """Tokens to reserve. The provider's count for the last request corrects our own estimate."""
-    latest = run.transcript.latest
-    usage = latest.head.usage_metadata if latest and isinstance(latest.head, AIMessage) else None
-    if not usage:
-        return request.tokens, _EXPECTED_OUTPUT
-    floor = 0 if "folded" in run.detail else usage["input_tokens"]
-    return max(request.tokens, floor), usage["output_tokens"]
+def _cost_nothing(error: BaseException) -> bool:
+    """A provider bills for a reply that was cut short or not waited for, but not for an error."""
+    if is_overflow(error) or (status_code(error) or 0) >= 400:
+        return True
+    cause: BaseException | None = error
+    while cause and type(cause).__name__ not in _NEVER_CONNECTED:
+        cause = cause.__cause__
+    return cause is not None
 
 
 def _misfit(run: Run, message: AIMessage) -> str | None:
     """Why a final answer does not fit the agent's `response_format`."""
     if (schema := run.harness.response_format) is None:
         return None
-    if fenced := _FENCED.fullmatch(message.text.strip()):
-        message.content = fenced[1]
+    text = spoken(message)
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1].strip()
+    if text != message.text:
+        message.content = text
     try:
         schema.model_validate_json(message.text)
     except ValidationError as error:

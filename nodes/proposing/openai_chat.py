@@ -2,80 +2,146 @@
 
 import json
 import os
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
+from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from surefoot.core import DeclarationError
 
-_REASONING = "reasoning_content"
+from ..context import REASONING_FIELDS
+
+_ECHOED = (*REASONING_FIELDS, "reasoning_details")
+_CALL_EXTRAS = "tool_call_extras"  # by call id; Gemini puts its thought signatures there
+
+Json = dict[str, Any]
+
+if TYPE_CHECKING:
+    _Base = BaseChatOpenAI
+else:
+    _Base = object
 
 
-class CompatibleChat(ChatOpenAI):
-    echo_reasoning: bool = True
+class ProviderError(Exception):
+    """An error that came in the body of a 200, as gateways send them."""
+
+    def __init__(self, error: Any) -> None:
+        super().__init__(error)
+        self.code = error.get("code") if isinstance(error, dict) else None
+
+
+class _Compatible(_Base):
+    """A mixin, so that the fields and defaults of the model's own class stand."""
+
+    echo_reasoning: bool
 
     def _create_chat_result(self, response: Any, generation_info: Any = None) -> ChatResult:
         if hasattr(response, "model_dump"):
             response = response.model_dump(warnings=False)
-        choices = (response.get("choices") or []) if isinstance(response, dict) else []
-        for choice in choices:
-            choice["message"] = {**(choice.get("message") or {}), "role": "assistant"}
-            _arguments_as_text(choice["message"])
-        result = super()._create_chat_result(response, generation_info)
-        for choice, generation in zip(choices, result.generations, strict=True):
-            _keep_reasoning(choice["message"], generation.message)
+        if not isinstance(response, dict):
+            return super()._create_chat_result(response, generation_info)
+        if response.get("error"):
+            raise ProviderError(response["error"])
+        choice = (response.get("choices") or [{}])[0]
+        message = _standard({**(choice.get("message") or {}), "role": "assistant"})
+        response = {**response, "choices": [{**choice, "message": message}]}
+        result = super()._create_chat_result(_with_cache_hits(response), generation_info)
+        _keep_extras(message, result.generations[0].message)
         return result
 
     def _convert_chunk_to_generation_chunk(
-        self, chunk: dict[str, Any], default_chunk_class: type, base_generation_info: Any
+        self, chunk: Json, default_chunk_class: type, base_generation_info: Any
     ) -> ChatGenerationChunk | None:
-        delta = next(iter(chunk.get("choices") or [{}])).get("delta") or {}
-        _arguments_as_text(delta)
+        choice = (chunk.get("choices") or [{}])[0]
+        delta = choice["delta"] = _standard(choice.get("delta") or {})
         converted = super()._convert_chunk_to_generation_chunk(
-            chunk, default_chunk_class, base_generation_info
+            _with_cache_hits(chunk), default_chunk_class, base_generation_info
         )
         if converted:
-            _keep_reasoning(delta, converted.message)
+            _keep_extras(delta, converted.message)
         return converted
 
-    def _get_request_payload(
-        self, input_: Any, *, stop: Any = None, **kwargs: Any
-    ) -> dict[str, Any]:
+    def _get_request_payload(self, input_: Any, *, stop: Any = None, **kwargs: Any) -> Json:
         payload = super()._get_request_payload(input_, stop=stop, **kwargs)
         if self.echo_reasoning and "messages" in payload:
             originals = self._convert_input(input_).to_messages()
             for original, sent in zip(originals, payload["messages"], strict=False):
-                if _REASONING in original.additional_kwargs:
-                    sent[_REASONING] = original.additional_kwargs[_REASONING]
+                if original.additional_kwargs:
+                    _echo(original.additional_kwargs, sent)
         return payload
 
 
-def _arguments_as_text(message: dict[str, Any]) -> None:
+def _standard(message: Json) -> Json:
+    """Give each call the fields that LangChain counts on, with its arguments as text."""
     for call in message.get("tool_calls") or ():
-        function = call.get("function") or {}
-        if not isinstance(function.setdefault("arguments", None), str | None):
+        function = call["function"] = {"name": None, "arguments": None} | (
+            call.get("function") or {}
+        )
+        call.setdefault("index", None)
+        if not isinstance(function["arguments"], str | None):
             function["arguments"] = json.dumps(function["arguments"])
+    return message
 
 
-def _keep_reasoning(raw: dict[str, Any], message: Any) -> None:
-    if isinstance(raw.get(_REASONING), str):
-        message.additional_kwargs[_REASONING] = raw[_REASONING]
+def _with_cache_hits(response: Json) -> Json:
+    """DeepSeek and Kimi report them in fields of their own."""
+    usage = response.get("usage") or {}
+    if hits := usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens"):
+        usage["prompt_tokens_details"] = {"cached_tokens": hits}
+    return response
+
+
+def _keep_extras(raw: Json, message: BaseMessage) -> None:
+    extras = message.additional_kwargs
+    extras.update({name: raw[name] for name in _ECHOED if isinstance(raw.get(name), str | list)})
     if raw.get("refusal"):
-        message.additional_kwargs["refusal"] = raw["refusal"]
+        extras["refusal"] = raw["refusal"]
+    for call in raw.get("tool_calls") or ():
+        if call.get("extra_content") and call.get("id"):
+            extras.setdefault(_CALL_EXTRAS, {})[call["id"]] = call["extra_content"]
 
 
-def by_name(name: str, timeout: float) -> ChatOpenAI:
+def _echo(extras: Json, sent: Json) -> None:
+    sent.update(
+        {name: extras[name] for name in _ECHOED if isinstance(extras.get(name), str | list)}
+    )
+    for call in sent.get("tool_calls") or ():
+        if content := extras.get(_CALL_EXTRAS, {}).get(call["id"]):
+            call["extra_content"] = content
+
+
+def by_name(name: str) -> ChatOpenAI:
     if not os.environ.get("OPENAI_API_KEY"):
         raise DeclarationError(
             f"The model {name!r} needs an API key. Set OPENAI_API_KEY (to any value, for a local "
             "server at OPENAI_BASE_URL), or pass a LangChain chat model instead of a name."
         )
-    base_url = os.environ.get("OPENAI_BASE_URL") or None
-    return ChatOpenAI(model=name, base_url=base_url, timeout=timeout, stream_usage=True)
+    return ChatOpenAI(model=name, base_url=os.environ.get("OPENAI_BASE_URL") or None)
 
 
-def compatible(model: ChatOpenAI, *, echo_reasoning: bool) -> CompatibleChat:
-    return CompatibleChat.model_construct(
-        model.model_fields_set, **vars(model), echo_reasoning=echo_reasoning
-    )
+@cache
+def _compatible_class(original: type[BaseChatOpenAI]) -> Any:
+    """Azure's, DeepSeek's and a user's own subclasses keep their behaviour, and gain ours."""
+    if issubclass(original, _Compatible):
+        return original
+    return type(original.__name__, (_Compatible, original), {"__module__": __name__})
+
+
+def compatible(model: BaseChatOpenAI, *, timeout: float, echo_reasoning: bool) -> BaseChatOpenAI:
+    """A copy with its own retries off, that reports usage and notices a stream that stops short."""
+    fields = vars(model) | {"echo_reasoning": echo_reasoning, "max_retries": 0}
+    fields |= {
+        name: True for name in ("stream_usage", "require_finish_signal") if fields[name] is None
+    }
+    # Without a timeout of its own, a sync call that was given up on would keep its thread.
+    limits: Json = {} if model.request_timeout else {"timeout": timeout}
+    for root, client in (("root_client", "client"), ("root_async_client", "async_client")):
+        if hasattr(fields[root], "with_options"):
+            fields[root] = fields[root].with_options(max_retries=0, **limits)
+            fields[client] = fields[root].chat.completions
+    kind = _compatible_class(type(model))
+    copy: BaseChatOpenAI = kind.model_construct(model.model_fields_set, **fields)
+    return copy

@@ -6,10 +6,9 @@ import string
 from collections.abc import Collection
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolCall
 
-from surefoot.core import MAX_TEXT, from_text, shorten, to_text, too_deep
+from surefoot.core import MAX_TEXT, shorten, to_text, too_deep
 from surefoot.tools import plain_data
 
 from ..transcript import MARK, Transcript, new_id
@@ -17,36 +16,17 @@ from ..transcript import MARK, Transcript, new_id
 MAX_CALLS = 128
 
 _ALPHABET = string.ascii_letters + string.digits
+_RAW_CALLS = ("tool_calls", "function_call")  # would be sent back with no result
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete"}
 _REFUSED = {"content_filter", "refusal", "safety"}
 _CALL_MARKUP = re.compile(
     r"<tool_call>|<function[= ]|<function_calls>|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
     r"|<[|｜]tool[_▁]call|<[|｜]DSML"
 )
+_THINKING = re.compile(r"\A\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL)
 _NAMED = re.compile(r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']([\w-]+)["']""")
 _WITH_ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args|action_input|input)["']\s*:""")
 _AS_CODE = re.compile(r"(?:```\w*\s*)?(?:functions\.)?([\w-]+)\(.*\)\s*(?:```)?", re.DOTALL)
-
-
-class RawArguments(BaseCallbackHandler):
-    """Keeps streamed arguments as they came. LangChain would turn `{"amount": 12` into 12."""
-
-    run_inline = True
-
-    def __init__(self) -> None:
-        self._pieces: dict[Any, list[str]] = {}
-
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
-        for piece in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
-            index = object() if piece["index"] is None else piece["index"]
-            if piece["id"] and piece["name"] and index in self._pieces:  # one index for all calls
-                self._pieces[object()] = self._pieces.pop(index)
-            self._pieces.setdefault(index, []).append(piece["args"] or "")
-
-    @property
-    def broken(self) -> bool:
-        texts = ("".join(pieces).strip() or "{}" for pieces in self._pieces.values())
-        return not all(isinstance(from_text(text), dict) for text in texts)
 
 
 def _finish_reasons(message: AIMessage) -> set[str]:
@@ -54,18 +34,27 @@ def _finish_reasons(message: AIMessage) -> set[str]:
     return {str(message.response_metadata.get(key)).lower() for key in keys}
 
 
+def spoken(message: AIMessage) -> str:
+    """The reply's text, without the reasoning that some servers put before it."""
+    return _THINKING.sub("", message.text).strip()
+
+
 def refusal(message: AIMessage) -> str | None:
-    if said := message.additional_kwargs.get("refusal"):
+    blocks = (block for block in message.content if isinstance(block, dict))
+    in_blocks = "" if isinstance(message.content, str) else [b.get("refusal") for b in blocks]
+    if said := message.additional_kwargs.get("refusal") or next(filter(None, in_blocks), None):
         return shorten(str(said), 500)
     return "The provider's filter stopped it." if _finish_reasons(message) & _REFUSED else None
 
 
-def flaw(message: AIMessage, tool_names: Collection[str], raw: RawArguments | None) -> str | None:
+def flaw(message: AIMessage, tool_names: Collection[str]) -> str | None:
     """Why nothing in this reply can be used, in words for the model."""
-    reasons, text = _finish_reasons(message), message.text.strip()
+    reasons, text = _finish_reasons(message), spoken(message)
     if reasons & _CUT_OFF:
         return "your reply was cut off at the output limit, so keep it shorter"
-    if message.invalid_tool_calls or (raw and raw.broken) or "malformed_function_call" in reasons:
+    if "error" in reasons:
+        return "your reply ended in an error at the provider"
+    if message.invalid_tool_calls or "malformed_function_call" in reasons:
         return "the arguments of a call were not one complete JSON object"
     if len(message.tool_calls) > MAX_CALLS:
         return f"a reply can make at most {MAX_CALLS} calls"
@@ -80,8 +69,8 @@ def flaw(message: AIMessage, tool_names: Collection[str], raw: RawArguments | No
     return None
 
 
-def _within_limits(args: dict[str, Any]) -> bool:
-    return not too_deep(args) and len(to_text(args)) <= MAX_TEXT
+def _within_limits(args: Any) -> bool:
+    return isinstance(args, dict) and not too_deep(args) and len(to_text(args)) <= MAX_TEXT
 
 
 def _is_call_in_text(text: str, tool_names: Collection[str]) -> bool:
@@ -104,14 +93,15 @@ def standardise(message: AIMessage, transcript: Transcript) -> AIMessage:
     calls = [
         ToolCall(
             name=re.sub(r"[^\w-]", "_", call["name"] or "unnamed", flags=re.ASCII)[:64],
-            args=plain_data(call["args"]) if isinstance(call["args"], dict) else {},
+            args=plain_data(call["args"]) if _within_limits(call["args"]) else {},
             id=new_call_id(),
             type="tool_call",
         )
         for call in given
     ]
-    renamed = {old["id"]: new["id"] for old, new in zip(given, calls, strict=True) if old["id"]}
-    extras = {k: v for k, v in message.additional_kwargs.items() if k != "tool_calls"}
+    pairs = reversed(list(zip(given, calls, strict=True)))  # a repeated id names its first call
+    renamed = {old["id"]: new["id"] for old, new in pairs if old["id"]}
+    extras = {k: v for k, v in message.additional_kwargs.items() if k not in _RAW_CALLS}
     metadata = {
         k: v for k, v in message.response_metadata.items() if k not in (MARK, "token_usage")
     }
@@ -123,7 +113,7 @@ def standardise(message: AIMessage, transcript: Transcript) -> AIMessage:
         tool_calls=calls,
         invalid_tool_calls=[],
         usage_metadata=message.usage_metadata,
-        additional_kwargs=_renamed(extras, renamed),
+        additional_kwargs=_renamed(plain_data(extras), renamed),
         response_metadata=metadata,
     )
 

@@ -1,0 +1,144 @@
+"""Replay recorded runs through the real graph, and measure what the model is sent.
+
+PATH is one file, or a folder of them: mini-swe-agent runs (*.jsonl.gz, or in long-runs/) and
+tau-bench conversations (*.json, or in tau-bench/). The same runs are also billed with full history
+and with LangChain's SummarizationMiddleware. Exits with 1 if a target is missed.
+
+The model is replayed: it makes its recorded moves whatever it is shown. So this measures the size,
+cost and content of requests, and not whether a model would succeed with them.
+"""
+
+import argparse
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from surefoot.core import SurefootError
+
+from .context_recordings import Recording, find_recordings
+from .context_replay import SUMMARY_TOKENS, Bill, Replay, full_history, infer_schemas, summarised
+
+PEAK_TARGET = 0.30
+COST_TARGET = 0.50
+VALUES_TARGET = 0.99
+
+_METHOD = (
+    "Replayed model: these figures describe requests, not task success. Tokens are Surefoot's "
+    "estimate for all three.\nRatios are of totals, against full history. Cost is of prompts, with "
+    f"a cached prefix at a tenth.\nSummaries are stand-ins of {SUMMARY_TOKENS} tokens, billed at "
+    "the input price; what a real one would keep is not measured."
+)
+
+Figures = dict[str, Any]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, required=True, metavar="PATH")
+    parser.add_argument("--cap", type=int, default=8000, help="window for coding runs (8000)")
+    parser.add_argument("--tau-cap", type=int, default=4000, help="window for tau-bench (4000)")
+    parser.add_argument(
+        "--half", choices=("tuning", "held-out"), help="only this half of the tasks"
+    )
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    coding, tau = find_recordings(args.data)
+    sets = {"Coding runs": (coding, args.cap), "tau-bench": (tau, args.tau_cap)}
+    report = {}
+    for name, (recordings, cap) in sets.items():
+        if chosen := [r for r in recordings if args.half in (None, r.half)]:
+            report[name] = measure(name, chosen, infer_schemas(recordings), cap)
+    if not report:
+        raise SurefootError(f"No run in {args.data} is in the {args.half} half. Leave --half out.")
+    if args.json:
+        print(json.dumps({"model": "replayed", **report}, indent=2))
+    else:
+        print(_METHOD, *(line for item in report.items() for line in _lines(*item)), sep="\n")
+    return 0 if all(all(figures["targets"].values()) for figures in report.values()) else 1
+
+
+def measure(name: str, recordings: list[Recording], schemas: Figures, cap: int) -> Figures:
+    replays, full, summaries = [Replay(recording) for recording in recordings], [], []
+    console = Console(stderr=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for replay in track(replays, name, console=console, disable=not console.is_terminal):
+            replay.play(schemas, cap, Path(folder, "replay.db"))
+            full.append(full_history(replay.recording, replay.tools))
+            summaries.append(summarised(replay.recording, replay.tools, cap))
+    bills = {
+        "Full history": full,
+        "SummarizationMiddleware": summaries,
+        "Surefoot": [replay.bill for replay in replays],
+    }
+    good = [replay for replay in replays if replay.recording.succeeded]
+    figures: Figures = {
+        "cap": cap,
+        "runs": len(replays),
+        "folded": sum(replay.folded for replay in replays),
+        "systems": {system: _against(each, full) for system, each in bills.items()},
+        "succeeded": len(good),
+        "succeeded_nudged": sum(replay.nudges > 0 for replay in good),
+        "succeeded_stopped": dict(Counter(replay.stopped for replay in good if replay.stopped)),
+        "stopped": dict(Counter(replay.stopped for replay in replays if replay.stopped)),
+    }
+    for count in ("values", "in_request", "recalled"):
+        figures[count] = sum(getattr(replay, count) for replay in replays)
+    return figures | {"targets": _targets(figures, long=recordings[0].repeatable)}
+
+
+def _against(bills: list[Bill], full: list[Bill]) -> Figures:
+    def ratio(name: str) -> float:
+        ours, theirs = (sum(getattr(bill, name) for bill in each) for each in (bills, full))
+        return float(ours / max(theirs, 1))
+
+    return {
+        **{name: ratio(name) for name in ("peak", "tokens", "cost")},
+        "largest_request": max(bill.peak for bill in bills),
+        "summary_calls": sum(bill.extra_calls for bill in bills),
+    }
+
+
+def _targets(figures: Figures, *, long: bool) -> dict[str, bool]:
+    ours, values = figures["systems"]["Surefoot"], figures["values"]
+    targets = {
+        "every request within the cap": ours["largest_request"] <= figures["cap"],
+        "no run that succeeded is stopped": not figures["succeeded_stopped"],
+    }
+    if long:
+        targets[f"peak at most {PEAK_TARGET:.2f}"] = ours["peak"] <= PEAK_TARGET
+        targets[f"cost at most {COST_TARGET:.2f}"] = ours["cost"] <= COST_TARGET
+    else:
+        kept = figures["in_request"] >= VALUES_TARGET * values
+        targets[f"at least {VALUES_TARGET:.0%} of values in the request"] = kept
+        targets["every value found by recall"] = figures["recalled"] == values
+    return targets
+
+
+def _lines(name: str, figures: Figures) -> Iterator[str]:
+    yield f"\n{name}: {figures['runs']} runs at a cap of {figures['cap']:,}; {figures['folded']} folded"
+    yield f"  {'':<24}  Peak  Tokens  Cost  Largest request  Summary calls"
+    for system, row in figures["systems"].items():
+        ratios = f"{row['peak']:>6.2f}{row['tokens']:>8.2f}{row['cost']:>6.2f}"
+        yield f"  {system:<24}{ratios}{row['largest_request']:>17,}{row['summary_calls']:>15,}"
+    if values := figures["values"]:
+        yield (
+            f"  Of {values:,} values that writes use, {figures['in_request']:,} "
+            f"({figures['in_request'] / values:.1%}) were in the request, "
+            f"and recall found {figures['recalled']:,}."
+        )
+    yield (
+        f"  Of {figures['succeeded']} runs that succeeded, {figures['succeeded_nudged']} were "
+        f"nudged and {sum(figures['succeeded_stopped'].values())} stopped."
+    )
+    if figures["stopped"]:
+        reasons = ", ".join(f"{count} as {reason}" for reason, count in figures["stopped"].items())
+        yield f"  Stopped early, and billed only that far: {reasons}."
+    for target, met in figures["targets"].items():
+        yield f"  {'met   ' if met else 'MISSED'} {target}"

@@ -1,0 +1,227 @@
+"""Playing one recording under each way of keeping history, and billing the requests."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+)
+from langchain_core.tools import StructuredTool
+from langgraph.types import Command
+
+from surefoot.core import Budget, Rejected, first_tokens, leaves, needs_extra, to_text
+from surefoot.graph import Agent, build_agent
+from surefoot.nodes import new_id
+from surefoot.nodes.context import message_tokens
+from surefoot.tools import Tool, drive, read_tool, write_tool
+
+from ..scripted import ScriptedModel
+from .context_recordings import Move, Recording
+
+CACHED_PRICE = 0.1
+SMALLEST_CACHED_PREFIX = 1024
+SUMMARY_TOKENS = 400
+SHORTEST_VALUE = 3  # characters; a shorter one would be found in any request
+
+_JSON_TYPES = {str: "string", bool: "boolean", list: "array", dict: "object"}
+_THREAD = "replay"
+
+
+@dataclass
+class Bill:
+    """Prompt tokens. A request's start is cached if the previous request began the same way."""
+
+    peak: int = 0
+    tokens: int = 0
+    cost: float = 0
+    extra_calls: int = 0
+    _previous: list[tuple[Any, int]] = field(default_factory=list, repr=False)
+
+    def request(self, tools: Sequence[Tool], messages: Iterable[BaseMessage]) -> None:
+        parts: list[tuple[Any, int]] = [(tool.schema, tool.tokens) for tool in tools]
+        cached, known = 0, dict(enumerate(self._previous))
+        for message in messages:
+            content = (message.content, getattr(message, "tool_calls", None))
+            before = known.get(len(parts))
+            parts.append(
+                before if before and before[0] == content else (content, message_tokens(message))
+            )
+        for part, before in zip(parts, self._previous, strict=False):
+            if part != before:
+                break
+            cached += part[1]
+        size = sum(tokens for _, tokens in parts)
+        self.peak, self.tokens, self._previous = max(self.peak, size), self.tokens + size, parts
+        self.cost += size - (1 - CACHED_PRICE) * cached * (cached >= SMALLEST_CACHED_PREFIX)
+
+    def side_call(self, tokens: int) -> None:
+        self.extra_calls += 1
+        self.tokens += tokens
+        self.cost += tokens
+
+
+@dataclass
+class Replay:
+    """One recording in Surefoot's graph. The model and the tools answer as they once did."""
+
+    recording: Recording
+    bill: Bill = field(default_factory=Bill)
+    folded: bool = False
+    nudges: int = 0
+    stopped: str | None = None  # the reason, if the harness ended a task early
+    values: int = 0  # that a write uses, and that the conversation had given
+    in_request: int = 0
+    recalled: int = 0
+    missed: list[str] = field(default_factory=list)
+
+    def play(self, schemas: dict[str, dict[str, Any]], cap: int, database: Path) -> None:
+        self._moves = (move for _, moves in self.recording.turns for move in moves)
+        self._move, self._history = Move(), ""
+        self._model = ScriptedModel(self._reply, record=True)
+        self.tools = [self._tool(name, schema) for name, schema in schemas.items()]
+        self._agent: Agent = build_agent(
+            self._model,
+            self.tools,
+            instructions=self.recording.instructions,
+            context_tokens=cap,
+            budget=Budget(model_calls=10_000),
+            database=database,
+        )
+        config: Any = {"configurable": {"thread_id": f"{_THREAD}-{new_id()}"}}
+        for said, _ in self.recording.turns:
+            self._history += f"\n{said}"
+            out = self._agent.invoke({"messages": [HumanMessage(said)]}, config)
+            while out["status"] == "waiting_approval":  # the recorded call did run
+                approval = {out["__interrupt__"][0].id: {"type": "approve"}}
+                out = self._agent.invoke(Command(resume=approval), config)
+            if out["status"] != "answered":
+                self.stopped = out["reason"]
+                return
+
+    def _tool(self, name: str, schema: dict[str, Any]) -> Tool:
+        def recorded(**args: Any) -> str:
+            if self._move.rejected:
+                raise Rejected(self._move.result)
+            return self._move.result
+
+        parameters = {"type": "object", "properties": schema["properties"]}
+        tool = StructuredTool(name=name, description=name, args_schema=parameters, func=recorded)
+        if schema["writes"]:
+            return write_tool(tool, repeatable=self.recording.repeatable)
+        return read_tool(tool)
+
+    def _reply(self, messages: list[BaseMessage]) -> AIMessage:
+        offered = self._model.requests.pop().tool_names
+        self.bill.request([self._agent.harness.tools[name] for name in offered], messages)
+        self.folded |= any(_is_note(message, "record") for message in messages)
+        self.nudges += _is_note(messages[-1], "nudge")
+        move = self._move = next(self._moves)
+        if move.writes and not self.recording.repeatable:
+            self._look_for_values(move, messages, can_recall="recall" in offered)
+        self._history += f"\n{move.text}\n{to_text(move.args)}\n{move.result}"
+        return _as_reply(move)
+
+    def _look_for_values(self, move: Move, messages: list[BaseMessage], can_recall: bool) -> None:
+        shown = "\n".join(f"{m.text}\n{_arguments(m)}" for m in messages)
+        for value in {str(value) for _, value in leaves(move.args)}:
+            given = _has(self._history, value) and not _has(self.recording.instructions, value)
+            if given and len(value) >= SHORTEST_VALUE:
+                found = _has(shown, value)
+                self.values += 1
+                self.in_request += found
+                self.recalled += (found or can_recall) and self._recalls(value)
+                self.missed += [] if found else [value]
+
+    def _recalls(self, value: str) -> bool:
+        """Call `recall` as the model could have, but outside the transcript."""
+        harness, start = self._agent.harness, 0
+        [run] = harness.runs.values()
+        while True:
+            page = drive(harness.tools["recall"](run, query=value, start=start)).value
+            if _has(page, value):
+                return True
+            if not (more := re.search(r"start=(\d+)\]\Z", page)):
+                return False
+            start = int(more[1])
+
+
+def _is_note(message: BaseMessage, kind: str) -> bool:
+    return bool(message.response_metadata.get("surefoot", {}).get("note") == kind)
+
+
+def _arguments(message: BaseMessage) -> str:
+    return " ".join(to_text(call["args"]) for call in getattr(message, "tool_calls", ()))
+
+
+def _has(text: str, value: str) -> bool:
+    return bool(re.search(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])", text))
+
+
+def _as_reply(move: Move) -> AIMessage:
+    calls = [ToolCall(name=move.tool, args=move.args, id=new_id())] if move.tool else []
+    return AIMessage(move.text, tool_calls=calls)
+
+
+def infer_schemas(recordings: Iterable[Recording]) -> dict[str, dict[str, Any]]:
+    """The recordings have no tool schemas, so these come from the arguments that were sent."""
+    schemas: dict[str, dict[str, Any]] = {}
+    for move in (m for r in recordings for _, moves in r.turns for m in moves if m.tool):
+        schema = schemas.setdefault(move.tool, {"writes": move.writes, "properties": {}})
+        for name, value in move.args.items():
+            kind = {"type": _JSON_TYPES.get(type(value), "number")}
+            if schema["properties"].setdefault(name, kind) != kind or value is None:
+                schema["properties"][name] = {}
+    return schemas
+
+
+def _conversation(recording: Recording) -> Iterator[BaseMessage]:
+    for said, moves in recording.turns:
+        yield HumanMessage(said)
+        for move in moves:
+            yield (reply := _as_reply(move))
+            yield from (ToolMessage(move.result, tool_call_id=c["id"]) for c in reply.tool_calls)
+
+
+def full_history(recording: Recording, tools: Sequence[Tool]) -> Bill:
+    bill, history = Bill(), list[BaseMessage]([SystemMessage(recording.instructions)])
+    for message in _conversation(recording):
+        if isinstance(message, AIMessage):
+            bill.request(tools, history)
+        history.append(message)
+    return bill
+
+
+def summarised(recording: Recording, tools: Sequence[Tool], cap: int) -> Bill:
+    """LangChain's middleware, triggered at the same cap. A stand-in writes its summaries."""
+    with needs_extra("peers"):
+        from langchain.agents.middleware import SummarizationMiddleware
+
+    bill, system = Bill(), SystemMessage(recording.instructions)
+
+    def summarise(prompt: list[BaseMessage]) -> str:
+        bill.side_call(sum(map(message_tokens, prompt)) + SUMMARY_TOKENS)
+        return first_tokens(f"{bill.extra_calls} " + "summary " * SUMMARY_TOKENS, SUMMARY_TOKENS)
+
+    room = max(cap - message_tokens(system) - sum(tool.tokens for tool in tools), 4)
+    middleware: Any = SummarizationMiddleware(
+        ScriptedModel(summarise),
+        trigger=("tokens", room),
+        keep=("tokens", room // 4),
+        token_counter=lambda messages: sum(message_tokens(cast(Any, m)) for m in messages),
+    )
+    history: list[BaseMessage] = []
+    for message in _conversation(recording):
+        if isinstance(message, AIMessage):
+            if update := middleware.before_model({"messages": history}, None):
+                history = update["messages"][1:]  # the first says to remove all that came before
+            bill.request(tools, [system, *history])
+        history.append(message)
+    return bill

@@ -1,0 +1,79 @@
+"""Putting a streamed reply together strictly. LangChain would turn `{"amount": 12` into 12."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, ToolCallChunk, UsageMetadata
+from langchain_core.messages.tool import invalid_tool_call, tool_call
+
+
+@dataclass
+class _Draft:
+    id: str | None = None
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+    def args(self) -> dict[str, Any] | None:
+        """None unless the pieces are one complete JSON object, or nothing at all."""
+        try:
+            args = json.loads("".join(self.pieces).strip() or "{}", strict=False)
+        except (ValueError, RecursionError):
+            return None
+        return {} if args is None else args if isinstance(args, dict) else None
+
+    def ends_before(self, piece: ToolCallChunk) -> bool:
+        """Some providers give all calls one index, or none; others repeat the name in each piece."""
+        if not (piece["name"] and self.name):
+            return False
+        if piece["id"] and self.id and piece["id"] != self.id:
+            return True
+        finished = self.pieces and self.pieces[-1].rstrip().endswith("}")
+        return bool(finished and (piece["args"] or not piece["id"])) and self.args() is not None
+
+    def extend(self, piece: ToolCallChunk) -> None:
+        self.id = self.id or piece["id"]
+        if piece["name"] != self.name:
+            self.name += piece["name"] or ""
+        if piece["args"]:
+            self.pieces.append(piece["args"])
+
+
+class StreamWatcher(BaseCallbackHandler):
+    """Sees the chunks of one model call on their way to the caller."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self._drafts: list[_Draft] = []
+        self._by_index: dict[int | None, _Draft] = {}
+        self._usages: list[UsageMetadata] = []
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        """A model with fallbacks starts afresh. (Without this, LangChain would copy the prompt.)"""
+        self._drafts, self._by_index, self._usages = [], {}, []
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        message = getattr(chunk, "message", None)
+        for piece in getattr(message, "tool_call_chunks", ()):
+            draft = self._by_index.get(piece["index"])
+            if draft is None or draft.ends_before(piece):
+                draft = self._by_index[piece["index"]] = _Draft()
+                self._drafts.append(draft)
+            draft.extend(piece)
+        if (usage := getattr(message, "usage_metadata", None)) and usage["input_tokens"]:
+            self._usages.append(usage)
+
+    def correct(self, reply: AIMessage) -> None:
+        """Give `reply` its calls as they were really sent."""
+        if self._drafts:
+            reply.tool_calls, reply.invalid_tool_calls = [], []
+        for draft in self._drafts:
+            if (args := draft.args()) is None:
+                broken = invalid_tool_call(name=draft.name, args="".join(draft.pieces), id=draft.id)
+                reply.invalid_tool_calls.append(broken)
+            else:
+                reply.tool_calls.append(tool_call(name=draft.name, args=args, id=draft.id))
+        if len(self._usages) > 1:  # running totals, which LangChain has added up
+            reply.usage_metadata = self._usages[-1]
