@@ -7,6 +7,17 @@ from typing import Any
 from .errors import InputError, suggest
 
 
+class _Credentials(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        raise KeyError(
+            f"This run has no credential {name!r}. Credentials are never stored: pass them with "
+            "each call, or supply them after a pause with build_agent(identify=...)."
+        )
+
+    def __repr__(self) -> str:
+        return repr(dict.fromkeys(self, "[redacted]"))
+
+
 @dataclass(frozen=True)
 class Identity:
     """Who a task runs for. The application passes it as `context=`.
@@ -30,7 +41,7 @@ class Identity:
             raise InputError(f"Identity scopes must be a list, such as scopes=[{scopes!r}].")
         if not isinstance(credentials, Mapping | None):
             raise InputError("Identity credentials must map names to strings.")
-        secrets = dict(credentials or {})
+        secrets = _Credentials(credentials or {})
         if not all(isinstance(text, str) for text in (tenant, user, *scopes, *secrets.values())):
             raise InputError("An Identity's tenant, user, scopes and credentials must be strings.")
         vars(self).update(tenant=tenant, user=user, scopes=frozenset(scopes), credentials=secrets)
@@ -40,10 +51,9 @@ class Identity:
 
     def narrowed_to(self, current: "Identity") -> "Identity":
         """This identity with the scopes that `current` also holds. It never gains one."""
-        credentials = current.credentials if current.user == self.user else {}
-        return replace(
-            self, scopes=self.scopes & current.scopes, credentials=credentials or self.credentials
-        )
+        same = (current.tenant, current.user) == (self.tenant, self.user)
+        credentials = {**self.credentials, **(current.credentials if same else {})}
+        return replace(self, scopes=self.scopes & current.scopes, credentials=credentials)
 
 
 def read_identity(context: Any) -> Identity | None:

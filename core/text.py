@@ -5,9 +5,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 MAX_NESTING = 64
 MAX_TEXT = 16 * 2**20
+_SHORTEST_SECRET = 6  # blanking a shorter one would mangle ordinary text
 
 _SECRETS = re.compile(
     r"(?i)(\b(?:bearer|basic)\s+)[\w.~+/=-]{8,}"
@@ -48,14 +50,23 @@ def storable(text: str) -> str:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[redacted]")
+    """Blank each secret, also as a URL, JSON or `repr` would escape it."""
+    for secret in sorted(secrets, key=len, reverse=True):  # one may contain another
+        if _SHORTEST_SECRET <= len(secret) <= len(text):
+            for form in _escaped(storable(secret)):
+                text = text.replace(form, "[redacted]")
     return text
 
 
-def describe_error(error: BaseException) -> str:
-    """One line about an error, without the keys that clients put in their messages."""
-    line = storable(f"{type(error).__name__}: {str(error)[:4000]}".removesuffix(": "))
+def _escaped(secret: str) -> tuple[str, ...]:
+    in_urls = quote(secret), quote(secret, safe=""), quote_plus(secret)
+    return secret, *in_urls, json.dumps(secret)[1:-1], repr(secret)[1:-1]
+
+
+def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> str:
+    """One line about an error, without `secrets` or the keys that clients put in their messages."""
+    message = redact(storable(str(error)), secrets)[:4000]  # cutting first could leave half of one
+    line = f"{type(error).__name__}: {message}".removesuffix(": ")
     masked = _SECRETS.sub(lambda found: "".join(found.groups("")) + "[redacted]", line)
     return shorten(masked, 1000)
 

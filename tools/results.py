@@ -7,19 +7,20 @@ from pydantic_core import to_jsonable_python
 
 from surefoot.core import MAX_NESTING, redact, storable
 
-_SHORTEST_SECRET = 6  # blanking a shorter one would mangle ordinary text
 _LARGEST_INT = 2**63 - 1  # of the checkpoint format
 
 
 def plain_data(value: Any, secrets: Iterable[str] = ()) -> Any:
     """`value` as JSON data without `secrets`. It never raises, since a receipt must not be lost."""
-    hidden = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
-    return _plain(value, hidden, ())
+    return _plain(value, tuple(secrets), ())
 
 
-def _plain(value: Any, secrets: list[str], parents: tuple[int, ...]) -> Any:
+def _plain(value: Any, secrets: tuple[str, ...], parents: tuple[int, ...]) -> Any:
     if isinstance(value, str):
-        return redact(storable(str.__str__(value)), secrets)
+        text = storable(str.__str__(value))
+        return redact(text, secrets) if secrets else text
+    if isinstance(value, bytes) and secrets:  # before base64 disguises them
+        value = redact(value.decode("latin-1"), secrets).encode("latin-1")
     if value is None or type(value) in (bool, float):
         return value
     if type(value) is int:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from surefoot.core import Allow, Ask, Deny, Verdict, shorten, to_text
-from surefoot.journal import Scope
+from surefoot.journal import Entry, Scope
 from surefoot.tools import Hook, Tool
 
 from ..run import HookFailed, Run
@@ -22,7 +22,7 @@ def barred(run: Run, tool: Tool) -> str | None:
     if tool.compensates != bool(run.task.undoes):
         return "only a person can ask for an undo"
     # A sub-agent's own calls are held to the same scope.
-    limited = tool.writes and not tool.built_in
+    limited = tool.writes and not tool.delegates
     if limited and any(tool.name not in scope for scope in _scopes(run)):
         return "it is outside what this request authorises"
     return None
@@ -36,6 +36,8 @@ async def check_identity(run: Run, proposal: Proposal) -> Verdict:
 
 
 async def check_scope(run: Run, proposal: Proposal) -> Verdict:
+    if proposal.tool.compensates and not _taken_back(run, proposal):
+        return Deny("this undo does not belong to that operation")
     for scope in _scopes(run):
         for name, allowed in scope.get(proposal.tool.name, {}).items():
             value = proposal.args.get(name)
@@ -45,8 +47,17 @@ async def check_scope(run: Run, proposal: Proposal) -> Verdict:
     return Allow()
 
 
+def _taken_back(run: Run, proposal: Proposal) -> Entry | None:
+    """The write that an undo is for. An edit cannot point it at another."""
+    operation_id = proposal.args["operation"]
+    as_proposed = operation_id == proposal.call["args"].get("operation")
+    return run.lease.operations.get(operation_id) if as_proposed else None
+
+
 def _within(value: Any, allowed: list[Any]) -> bool:
-    return value in allowed or (isinstance(value, list) and all(v in allowed for v in value))
+    """Many services read an empty list as "all", so it is not within a limit."""
+    values = value if isinstance(value, list) and value else [value]
+    return value in allowed or all(each in allowed for each in values)
 
 
 async def read_version(run: Run, proposal: Proposal) -> Any:
@@ -69,7 +80,11 @@ async def check_version(run: Run, proposal: Proposal) -> Verdict:
 
 async def check_policy(run: Run, proposal: Proposal) -> list[Verdict]:
     tool = proposal.tool
-    verdicts: list[Verdict] = [Ask("This tool always needs approval.")] if tool.approval else []
+    verdicts: list[Verdict] = []
+    if tool.approval:
+        undone = _taken_back(run, proposal) if tool.compensates else None
+        evidence = {"undoes": undone.summary()} if undone else None
+        verdicts.append(Ask("This tool always needs approval.", evidence))
     own_read = tool.built_in and tool.untrusted is not True
     for policy in filter(None, [*([] if own_read else _agent_policies(run)), tool.policy]):
         verdicts.append(await _consult(run, policy, proposal))
