@@ -35,6 +35,7 @@ COMMANDS = {
     "bench context": ("evals.bench.context", "prompt size and cost on recorded runs"),
     "bench injection": ("evals.bench.injection", "prompt injections from AgentDojo"),
     "bench writes": ("evals.bench.writes", "recorded conversations with every first reply lost"),
+    "bench operating": ("app.benchmark", "pending, show and the console with 100,000 threads"),
     "bench workers": ("app.soak", "workers on Postgres: faults, throughput and takeover"),
 }
 EXIT_ERROR = 2

@@ -18,7 +18,7 @@ from .errors import (
 from .identity import Identity, read_identity
 from .loading import load_object, needs_extra
 from .operation import Operation, OperationState, Task
-from .status import MODEL_UNAVAILABLE, PAUSE_FOR, Status
+from .status import MODEL_UNAVAILABLE, OUTAGES, PAUSE_FOR, SERVICE_UNAVAILABLE, Status
 from .text import (
     MAX_NESTING,
     MAX_TEXT,
@@ -60,7 +60,9 @@ __all__ = [
     "Operation",
     "OperationState",
     "OverBudget",
+    "OUTAGES",
     "PAUSE_FOR",
+    "SERVICE_UNAVAILABLE",
     "Passed",
     "Pending",
     "Prices",

@@ -34,5 +34,7 @@ PAUSE_FOR = {
     "budget": Status.BUDGET_EXHAUSTED,
 }
 
-# The one reason for `failed` after which `invoke(None, config)` takes the same task up again.
 MODEL_UNAVAILABLE = "model_unavailable"
+SERVICE_UNAVAILABLE = "service_unavailable"
+# The reasons for `failed` after which `invoke(None, config)` takes the same task up again.
+OUTAGES = (MODEL_UNAVAILABLE, SERVICE_UNAVAILABLE)

@@ -13,13 +13,14 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot, StateUpdate
 from pydantic import TypeAdapter
 
-from surefoot.core import Identity, InputError, read_identity
+from surefoot.core import Identity, InputError, Status, read_identity
 from surefoot.journal import open_journal
 from surefoot.nodes import Harness, new_id
 from surefoot.tools import drive, offload
 
 from .door import Undo, Visit, check_tenant
 from .inputs import Input, read_messages, read_thread_id
+from .shortcuts import Untraced
 from .wiring import wire
 
 Context = Identity | dict[str, Any] | None
@@ -37,6 +38,7 @@ class Agent(CompiledStateGraph[Any, Any, Any, Any]):
             agent.nodes[node] = agent.nodes[node].copy({"writers": agent.nodes[node].writers[:1]})
             for name, branch in branches.items():
                 agent.attach_branch(node, name, branch, with_reader=False)
+            agent.nodes[node].node = Untraced(agent.nodes[node])
         return agent
 
     @property
@@ -115,14 +117,20 @@ class Agent(CompiledStateGraph[Any, Any, Any, Any]):
     def dry_run(self, input: Any, *, context: Context = None) -> list[dict[str, Any]]:
         """The gate's verdict on each call of a task. Reads run, but no write and no question."""
         thread_id, journal = f"dry-run-{new_id()}", self.harness.journal
+        config: RunnableConfig = {"configurable": {"thread_id": thread_id}}
         try:
-            self.invoke(
-                input, {"configurable": {"thread_id": thread_id}}, context=context, dry=True
-            )
+            out = self.invoke(input, config, context=context, dry=True)
             events = journal.events(thread_id)
-            return [verdict for event in events for verdict in event.detail.get("verdicts", ())]
         finally:
             journal.forget(thread_id)
+        verdicts = [verdict for event in events for verdict in event.detail.get("verdicts", ())]
+        if out["status"] != Status.ANSWERED:  # or an empty list would read as "no objection"
+            reason = f"{out['status']}: {out['reason']}"
+            verdicts.append({"tool": None, "args": {}, "verdict": "stopped", "reason": reason})
+        return verdicts
+
+    async def adry_run(self, input: Any, *, context: Context = None) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(self.dry_run, input, context=context)
 
     async def acancel(self, config: RunnableConfig, *, context: Context = None) -> dict[str, Any]:
         await offload(self._check_reader, config, context)

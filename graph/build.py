@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -101,10 +101,11 @@ def build_agent(
         timeout = to_seconds("model_timeout", model_timeout)
         chat, options = prepare(model, timeout=timeout, echo_reasoning=echo_reasoning)
         proposer = Model(chat, options, prices=prices, timeout=timeout, service=model_service)
-        _require_price(proposer, budget)
     instructions = _with_format(instructions, response_format)
     own = {k: tool for k, tool in built_in_tools().items() if ask_user or k != "ask_user"}
     declared = register(tools)
+    if budget.cost is not None:
+        _require_prices(proposer, declared)
     harness = Harness(
         name=name,
         proposer=proposer,
@@ -145,8 +146,11 @@ def _require_types(**options: tuple[Any, Any]) -> None:
             raise DeclarationError(f"{option}= takes {wanted}(...), not a {type(value).__name__}.")
 
 
-def _require_price(model: Model, budget: Budget) -> None:
-    if budget.cost is not None and not model.tariff.known():
+def _require_prices(model: Proposer, tools: Mapping[str, Tool]) -> None:
+    for tool in tools.values():
+        if child := getattr(tool.target, "harness", None):  # it spends the same budget
+            _require_prices(child.proposer, child.tools)
+    if isinstance(model, Model) and not model.tariff.known():
         raise DeclarationError(
             f"Budget(cost=...) cannot be kept, since no price is known for the model "
             f"{model.name or type(model.chat).__name__!r}. Pass prices=Prices(input=..., "

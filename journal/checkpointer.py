@@ -22,6 +22,8 @@ from .journal import Journal
 # LangGraph copies every string in `configurable` into metadata, API keys too. Only these stay.
 _PUBLIC_KEYS = frozenset({"run_id", "graph_id", "assistant_id", "user_id"})
 _OWN_KEYS = frozenset({"source", "step", "parents"})
+# Writes that are needed only to finish a step, and not once it has its checkpoint.
+_SPENT = ("branch:", "usage")
 
 
 class Put(NamedTuple):
@@ -50,9 +52,12 @@ def _address(config: RunnableConfig, checkpoint_id: str | None = None) -> Runnab
 
 
 def _without_secrets(config: RunnableConfig, metadata: CheckpointMetadata) -> CheckpointMetadata:
-    private = config["configurable"].keys() - _PUBLIC_KEYS - _OWN_KEYS
-    merged = get_checkpoint_metadata(config, metadata)
-    return cast(CheckpointMetadata, {k: v for k, v in merged.items() if k not in private})
+    given = config["configurable"]
+    public = {key: given[key] for key in _PUBLIC_KEYS if key in given}
+    merged = get_checkpoint_metadata({**config, "configurable": public}, metadata)
+    # The server has copied them into the metadata already.
+    kept = {k: v for k, v in merged.items() if k not in given or k in public or k in _OWN_KEYS}
+    return cast(CheckpointMetadata, kept)
 
 
 class Checkpointer(BaseCheckpointSaver[Any]):
@@ -61,6 +66,8 @@ class Checkpointer(BaseCheckpointSaver[Any]):
     While this process owns a thread, its checkpoints join the lease's next commit. That fences
     them against a later owner, and saves them atomically with the journal's records.
     """
+
+    only_queues = True  # during a run
 
     def __init__(self, journal: Journal) -> None:
         super().__init__()
@@ -73,8 +80,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
                 session.saver.put(*item)
                 continue
             if item.config["configurable"]["checkpoint_id"] in parents:
-                # Routing is needed only to finish a step, and this one has its checkpoint.
-                writes = [write for write in item.writes if not write[0].startswith("branch:")]
+                writes = [write for write in item.writes if not write[0].startswith(_SPENT)]
                 item = item._replace(writes=writes)
             if item.writes:
                 session.saver.put_writes(*item)

@@ -51,6 +51,8 @@ class Connection:
 
 
 class SqliteDatabase(Database):
+    checkpoint_tables = ("checkpoints", "writes")
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = str(path)
@@ -137,6 +139,15 @@ class SqliteDatabase(Database):
             lock.release()
 
         return unlock
+
+    def size(self) -> int:
+        files = (self.path, self.path.with_name(self.path.name + "-wal"))
+        return sum(file.stat().st_size for file in files if file.exists())
+
+    def reclaim(self) -> None:
+        with self.reading() as connection:
+            connection.execute("VACUUM")
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def next_version(self, current: Any) -> int:
         # This saver keeps values inside their checkpoint, so forks need no unique versions.

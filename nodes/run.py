@@ -96,7 +96,9 @@ class Run(Scene):
         if self.steps_taken == 0:
             self.transcript = Transcript(state["messages"])
             settled = (r for r in state["operations"] if not OperationState(r["state"]).open)
-            self.unseen = self.lease.operations.keys() - {record["id"] for record in settled}
+            pruned = self.lease.thread.pruned  # those are gone from every branch, not unseen
+            kept = {e.id for e in self.lease.operations.values() if e.position >= pruned}
+            self.unseen = kept - {record["id"] for record in settled}
             if "task" in self.progress:
                 await self.bind(self.progress["task"])
 
@@ -140,6 +142,10 @@ class Run(Scene):
 
     async def identify(self) -> bool:
         """Ask the application what the task's user may do now. False if it cannot say."""
+        if self.parent:
+            if not await self.parent.identify():
+                return False
+            self.narrow(self.parent.identity)
         if self.harness.identify is None:
             return True
         try:
@@ -197,8 +203,7 @@ class Run(Scene):
         return plain_data(value, self.identity.credentials.values())
 
     def describe(self, error: BaseException) -> str:
-        described: str = self.clean(describe_error(error))
-        return described
+        return describe_error(error, self.identity.credentials.values())
 
     async def commit(self) -> None:
         """Save every step so far. Whatever calls out of the process does this first."""

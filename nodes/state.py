@@ -54,7 +54,7 @@ class Progress(TypedDict, total=False):
     heard: str  # the last user message that has been taken in
     ended: list[str]  # status and reason
     question: str
-    folded: int  # how many steps have left the window
+    layout: dict[str, Any]  # how the window was last divided; it changes only at a fold
     shrink: float  # of the window, once a provider has said that it was too large
 
 

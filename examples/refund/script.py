@@ -23,7 +23,8 @@ def refund_script(messages: Sequence[BaseMessage]) -> AIMessage:
         named = re.search(r"(?:refund|refund of|\$) ?(\d+)\b", messages[asked].text, re.IGNORECASE)
         amount = int(named[1]) if named else json.loads(results[0])["refundable"]
         return _calls("create_refund_draft", order_id=orders[-1], amount=amount, reason="damaged")
-    return _says(f"The desk answered: {results[-1]}")
+    draft = re.search(r"draft-\d+", results[-1])
+    return _says(f"The refund is drafted, as {draft[0]}." if draft else f"No draft. {results[-1]}")
 
 
 def _says(text: str) -> AIMessage:

@@ -1,0 +1,39 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+export UV_PYTHON_DOWNLOADS := never
+export LANGGRAPH_CLI_NO_ANALYTICS := 1
+
+.PHONY: demo test lint studio constraints
+
+demo: .venv/core.stamp
+	@$(BIN)/surefoot demo
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -n auto --dist loadfile -rs
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+studio: .venv/dev.stamp
+	$(BIN)/langgraph dev --host 127.0.0.1 --no-reload
+
+# Pin the newest versions that pyproject.toml allows. Run the tests before committing them.
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --upgrade --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+.venv/core.stamp: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable ".[dev]"
+	@touch $@ .venv/core.stamp

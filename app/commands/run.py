@@ -1,0 +1,104 @@
+"""Run any agent on one request, and answer its questions at the prompt.
+
+Without a request it goes on with --thread, after a pause or a crash. If standard input ends while
+a question waits, nothing runs and the thread stays paused.
+
+Exit status: 0 succeeded or answered, 1 failed or cancelled, 2 bad input, 3 paused.
+"""
+
+import argparse
+import json
+import sys
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
+
+from surefoot.core import Identity, InputError, from_text, printable
+from surefoot.graph import Agent
+
+from ..agents import load_agent
+from ..terminal import Terminal
+
+_SHORT = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("request", nargs="?", help="what to ask the agent")
+    parser.add_argument("--agent", required=True, metavar="MODULE:NAME")
+    parser.add_argument("--thread", help="the thread to start or go on with; default: a new one")
+    parser.add_argument("--database", help="instead of the agent's own")
+    parser.add_argument("--tenant", default="", help="of the identity to run as")
+    parser.add_argument("--user", default="", help="of the identity to run as")
+    parser.add_argument("--scopes", nargs="*", default=[], help="of the identity to run as")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.request is None and args.thread is None:
+        raise InputError("Give a request, or --thread to go on with an earlier one.")
+    terminal = Terminal(stderr=args.json)
+    agent = _watched(load_agent(args.agent, args.database), terminal)
+    thread_id = args.thread or f"run-{uuid4().hex[:8]}"
+    config: RunnableConfig = {"configurable": {"thread_id": thread_id}}
+    identity = Identity(args.tenant, args.user, args.scopes)
+    terminal.say(f"thread: {thread_id}", "dim")
+    given = None if args.request is None else {"messages": [("user", args.request)]}
+    out = agent.invoke(given, config, context=identity)
+    while "__interrupt__" in out:
+        question = out["__interrupt__"][0]
+        if (answer := _prompt(terminal, question.value)) is None:
+            terminal.say(f"\nTo go on: surefoot run --agent {args.agent} --thread {thread_id}")
+            break
+        out = agent.invoke(Command(resume={question.id: answer}), config, context=identity)
+    text = out["messages"][-1].text if out["status"].ended else ""
+    if args.json:
+        shown = {
+            key: out.get(key) for key in ("status", "reason", "operations", "evidence", "usage")
+        }
+        print(json.dumps({"thread_id": thread_id, "answer": text, **shown}))
+    else:
+        print(printable(text))
+        terminal.outcome(out)
+    return 3 if out["status"].paused else int(out["status"] in ("failed", "cancelled"))
+
+
+def _watched(agent: Agent, terminal: Terminal) -> Agent:
+    own = agent.harness.on_event
+
+    def on_event(news: dict[str, Any]) -> Any:
+        terminal.step(news)
+        return own(news) if own else None
+
+    return Agent.of(replace(agent.harness, on_event=on_event, runs={}), agent.store)
+
+
+def _prompt(terminal: Terminal, payload: dict[str, Any]) -> Any:
+    """The person's answer, or None if there is nobody to give one."""
+    terminal.question(payload)
+    ready = {answer["type"]: answer for answer in payload["answers"]}
+    choices = "your answer" if "respond" in ready else " / ".join(ready)
+    hint = ' (edit {"name": value})' if "edit" in ready else ""
+    terminal.console.print(f"  {choices}{hint}> ", end="", soft_wrap=True)
+    line = sys.stdin.readline() if sys.stdin else ""
+    if not line:
+        return None
+    if "respond" in ready:
+        return {"type": "respond", "message": line.strip()}
+    if line.lstrip().startswith("{"):
+        return line
+    word, _, rest = line.strip().partition(" ")
+    kind, more = _SHORT.get(word.lower(), word.lower()), from_text(rest.strip())
+    if kind == "edit":
+        changed = (
+            {**ready.get("edit", {}).get("args", {}), **more} if isinstance(more, dict) else None
+        )
+        return {"type": kind, "args": changed}
+    if not more:
+        return ready.get(kind, {"type": kind})
+    if kind == "extend" and isinstance(more, dict):
+        return {**more, "type": kind}
+    # Any other answer refuses a message, so "yes but only half" approves nothing.
+    return {"type": kind, "receipt" if kind == "applied" else "message": more}

@@ -1,0 +1,47 @@
+"""Showing a run in a terminal, one line for each step that says something."""
+
+import textwrap
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from surefoot.core import printable, to_text
+from surefoot.journal import Event, step_record, step_summary
+
+_NODE_STYLES = {"policy_gate": "cyan", "execute": "blue", "reconcile": "yellow", "verify": "green"}
+_STATUS_STYLES = {"succeeded": "bold green", "answered": "bold", "failed": "bold red"}
+
+
+class Terminal:
+    """Text from models and tools is escaped, and never read as markup."""
+
+    def __init__(self, *, stderr: bool = False) -> None:
+        self.console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+    def say(self, text: str, style: str = "", indent: int = 0) -> None:
+        self.console.print(
+            textwrap.indent(printable(text), " " * indent), style=style, soft_wrap=True
+        )
+
+    def step(self, news: dict[str, Any]) -> None:
+        """For `on_event=`."""
+        event = Event(**news)
+        if summary := step_summary(step_record(event)):
+            width = max(self.console.width - 19, 60)
+            wrapped = textwrap.wrap(printable(summary), width, max_lines=2, placeholder=" …")
+            node = Text(f"  {event.node:<17}", _NODE_STYLES.get(event.node, "dim"))
+            self.console.print(node + Text(f"\n{'':19}".join(wrapped)), soft_wrap=True)
+
+    def question(self, payload: dict[str, Any]) -> None:
+        """Nothing is shortened here, since a person must see all that they decide on."""
+        self.say(f"? {payload['reason']}", "bold magenta", 2)
+        for action in payload["action_requests"]:
+            if action["args"] and payload["kind"] != "question":
+                self.say(f"{action['name']} {to_text(action['args'])}", "magenta", 4)
+        if refused := payload.get("refused"):
+            self.say(refused, "red", 4)
+
+    def outcome(self, out: dict[str, Any], indent: int = 0) -> None:
+        style = _STATUS_STYLES.get(out["status"], "bold yellow")
+        self.say(f"status: {out['status']} ({out['reason']})", style, indent)

@@ -1,0 +1,69 @@
+"""The job that every harness is given."""
+
+import random
+import re
+import string
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+WINDOW_TOKENS = 32_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    steps: int
+    result_bytes: int = 2048
+    tools: int = 3
+    chinese: bool = False
+    writes: bool = False
+    ends_in_approval: bool = False
+    model_seconds: float = 0
+
+    def __str__(self) -> str:
+        size = f"{self.result_bytes:,} B{' Chinese' * self.chinese}"
+        return f"{self.steps} steps, {size}, {self.tools} tools"
+
+    @cached_property
+    def _text(self) -> str:
+        """Seeded noise, which neither compresses nor repeats."""
+        chance, length = random.Random(self.result_bytes), self.result_bytes + self.steps * 3
+        if self.chinese:
+            return "".join(chr(chance.randint(0x4E00, 0x62FF)) for _ in range(length))
+        letters = string.ascii_lowercase * 3 + string.digits + " " * 18
+        return "".join(chance.choices(letters, k=length))
+
+    def functions(self) -> list[Callable[..., Any]]:
+        """`step` is the one that is called; `close` needs approval; the rest only take up room."""
+        length = self.result_bytes // (3 if self.chinese else 1)
+        text = self._text
+
+        def step(number: int) -> dict[str, Any]:
+            """Do one step of the job."""
+            return {"step": number, "text": text[number : number + length]}
+
+        def close(number: int) -> dict[str, Any]:
+            """Close the job."""
+            return {"step": number}
+
+        return [step, close, *map(_spare_tool, range(self.tools - 2))]
+
+    def next_call(self, last_result: str | None) -> tuple[str, dict[str, int]] | None:
+        """It goes by the last result alone, so it works on any number of threads at once."""
+        found = re.search(r"step\W+(\d+)", (last_result or "")[:1000])
+        number = int(found[1]) + 1 if found else 1
+        if number <= self.steps:
+            return "step", {"number": number}
+        if self.ends_in_approval and number == self.steps + 1:
+            return "close", {"number": number}
+        return None
+
+
+def _spare_tool(index: int) -> Callable[..., Any]:
+    def spare(record_id: str, verbose: bool = False) -> str:
+        return record_id
+
+    spare.__name__ = f"read_ledger_{index}"
+    spare.__doc__ = f"Read one record of ledger {index}, with its history if verbose is set."
+    return spare
