@@ -16,11 +16,11 @@ from .agent import Agent, Context
 from .build import build_agent
 from .door import Visit
 
-Path = str | os.PathLike[str]
+Database = str | os.PathLike[str] | Journal | None
 
 
 def record_answer(
-    agent: Agent | Path | None,
+    agent: Agent | Database,
     question_id: str,
     answer: Mapping[str, Any],
     *,
@@ -37,7 +37,7 @@ def record_answer(
     thread = inspector.thread(inspector.question(question_id).thread_id)
     question = _still_open(inspector.journal, question_id)
     if not isinstance(agent, Agent):
-        agent = _stand_in(agent, thread.agent, question, answer)
+        agent = _stand_in(inspector.journal, thread.agent, question, answer)
     if agent.harness.name != thread.agent:
         raise InputError(f"This question is from the agent {thread.agent!r}. Use that one.")
     resume: Command[Any] = Command(resume={question_id: dict(answer)})
@@ -77,9 +77,7 @@ def _still_open(journal: Journal, question_id: str) -> Question:
     return question
 
 
-def _stand_in(
-    database: Path | None, name: str, question: Question, answer: Mapping[str, Any]
-) -> Agent:
+def _stand_in(journal: Journal, name: str, question: Question, answer: Mapping[str, Any]) -> Agent:
     """An agent that is never run. Its door asks of an approver what the real one's would."""
     if answer.get("type") == "edit":
         raise Refused("An edit is checked against its tool, so it needs the agent.")
@@ -87,4 +85,4 @@ def _stand_in(
     def no_plan(task: Task) -> Plan:
         yield from ()
 
-    return build_agent(no_plan, database=database, name=name, **question.approvers)
+    return build_agent(no_plan, database=journal, name=name, **question.approvers)

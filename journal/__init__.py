@@ -3,6 +3,7 @@
 Importing it does not import LangGraph.
 """
 
+from .exports import every_thread, thread_record
 from .inspector import Inspector
 from .journal import DEFAULT_DATABASE, Health, Journal, open_journal
 from .lease import Lease
@@ -49,6 +50,7 @@ __all__ = [
     "Timeline",
     "Waiting",
     "due_threads",
+    "every_thread",
     "is_held",
     "open_journal",
     "save_attempt",
@@ -56,4 +58,5 @@ __all__ = [
     "step_record",
     "step_records",
     "step_summary",
+    "thread_record",
 ]

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from surefoot.core import (
@@ -45,7 +46,7 @@ _WAITING = """
 """
 _SUMMARIES = """
     SELECT t.id, t.tenant, t.agent, t.parent_id, t.status, t.reason, t.steps, t.updated_at,
-           k.goal, k.usage, k.cancel, s.error
+           k.goal, k.usage, k.cancel, s.error, t.task_id
     FROM surefoot_threads t
     LEFT JOIN surefoot_tasks k ON k.thread_id = t.id AND k.id = t.task_id
     LEFT JOIN surefoot_sweeps s ON s.thread_id = t.id AND s.epoch >= t.epoch
@@ -105,7 +106,7 @@ class Inspector:
         with self.journal.database.reading() as session:
             return int(session.execute(sql, [*values, _limit(up_to)])[0][0])
 
-    def stalled(self) -> list[Summary]:
+    def stalled(self, *, limit: int = _MOST_PROBED) -> list[Summary]:
         """Tasks that should be under way and that no process holds: work for the sweeper.
 
         It looks at the hundred that have been quiet for longest.
@@ -115,8 +116,9 @@ class Inspector:
         sql = f"SELECT id FROM surefoot_threads WHERE {where} ORDER BY updated_at LIMIT ?"
         with self.journal.database.reading() as session:
             ids = [row[0] for row in session.execute(sql, [*values, _MOST_PROBED])]
-            found = _summaries(session, ids)
-        return [thread for thread in found if not is_held(self.journal, thread.thread_id)]
+        free = list(islice((each for each in ids if not is_held(self.journal, each)), limit))
+        with self.journal.database.reading() as session:
+            return _summaries(session, free)
 
     def threads(
         self, statuses: Iterable[str] = Status, *, after: str | None = None, limit: int = 50
@@ -231,12 +233,14 @@ def _summaries(session: Session, ids: list[str]) -> list[Summary]:
 
 
 def _summary(row: tuple[Any, ...]) -> Summary:
-    thread_id, tenant, agent, parent, status, reason, steps, at, goal, usage, cancel, error = row
+    thread_id, tenant, agent, parent, status, reason, steps, at = row[:8]
+    goal, usage, cancel, error, task_id = row[8:]
     return Summary(
         thread_id=thread_id,
         tenant=tenant,
         agent=agent,
         parent_id=parent,
+        task_id=task_id,
         status=Status(status),
         reason=reason,
         goal=json.loads(goal or '""'),

@@ -80,6 +80,7 @@ class Summary:
     tenant: str
     agent: str
     parent_id: str | None
+    task_id: str | None
     status: Status
     reason: str | None
     goal: str
