@@ -1,0 +1,131 @@
+"""A recorded thread: one line of `surefoot export --threads`, or a plain OpenAI conversation."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
+
+from surefoot.core import from_text
+
+Content = str | list[str | dict[str, Any]]
+
+
+def _or(default: Any) -> BeforeValidator:
+    """Providers and their SDKs write null for a field that is not in use."""
+    return BeforeValidator(lambda value: default if value is None else value)
+
+
+class Function(BaseModel):
+    name: str = Field(min_length=1)
+    arguments: Annotated[str | dict[str, Any], _or("")] = ""
+
+    @property
+    def args(self) -> dict[str, Any] | None:
+        """None if the model did not write one JSON object."""
+        given = self.arguments
+        parsed = from_text(given.strip() or "{}") if isinstance(given, str) else given
+        return parsed if isinstance(parsed, dict) else None
+
+
+class ToolCall(BaseModel):
+    id: str | None = None
+    function: Function
+
+
+class Request(BaseModel):
+    identity: dict[str, Any] | None = None
+    inputs: dict[str, Any] | None = None
+    scope: dict[str, dict[str, Any]] | None = None
+    undoes: str | None = None
+
+
+class Noted(BaseModel):
+    """What the harness noted on a message."""
+
+    id: str | None = None
+    model: str | None = None
+    note: str | None = None  # set on the harness's own words
+    outcome: str = "ok"
+    op: str | None = None
+    value: list[Any] = []  # the tool's own result, if the content has words added
+    request: Request | None = None
+
+
+class Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Annotated[Content, _or("")] = ""
+    tool_calls: Annotated[list[ToolCall], _or([])] = []
+    tool_call_id: str | None = None
+    surefoot: Noted = Noted()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_calls_in_other_forms(cls, given: Any) -> Any:
+        """Read as text, these would replay as a conversation in which nothing was called."""
+        if isinstance(given, dict) and not given.get("tool_calls"):
+            blocks = given["content"] if isinstance(given.get("content"), list) else []
+            kinds = [block.get("type") for block in blocks if isinstance(block, dict)]
+            if given.get("function_call") or "tool_use" in kinds:
+                raise ValueError('give calls in OpenAI\'s present format, as "tool_calls"')
+        return given
+
+    @property
+    def text(self) -> str:
+        blocks = [self.content] if isinstance(self.content, str) else self.content
+        return "".join(b if isinstance(b, str) else str(b.get("text", "")) for b in blocks)
+
+
+class Question(BaseModel):
+    kind: str
+    subject: str
+    reason: str = ""
+    answer: dict[str, Any] = {}
+
+
+class Write(BaseModel):
+    id: str
+    tool: str
+    receipt: Any = None
+
+
+class Definition(BaseModel):
+    name: str
+    description: Annotated[str, _or("")] = ""
+    parameters: dict[str, Any] | None = None
+
+
+class OfferedTool(BaseModel):
+    function: Definition
+
+
+class Recording(BaseModel, coerce_numbers_to_str=True):
+    """Only `messages` is needed. Fields of other formats are ignored."""
+
+    thread_id: str = Field("", validation_alias=AliasChoices("thread_id", "id"))
+    messages: list[Message] = Field(validation_alias=AliasChoices("messages", "traj"))
+    tools: Annotated[list[OfferedTool], _or([])] = []
+    model: str | None = None
+    parent_id: str | None = None
+    status: str | None = None
+    reason: str | None = None
+    usage: dict[str, Any] | None = None
+    operations: list[Write] = []
+    questions: list[Question] = []
+
+    @model_validator(mode="after")
+    def _results_follow_their_calls(self) -> Self:
+        waiting: list[str | None] = []
+        for number, message in enumerate(self.messages, start=1):
+            if message.tool_calls:
+                waiting = [call.id for call in message.tool_calls]
+            elif message.role == "tool" and message.tool_call_id not in waiting:
+                raise ValueError(f"message {number} is the result of a call that was not made")
+        return self
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it comes from outside Surefoot, and so has no verdicts, identity or usage."""
+        return not any(message.surefoot.id for message in self.messages)
+
+    @property
+    def model_name(self) -> str | None:
+        return self.model or next(filter(None, (m.surefoot.model for m in self.messages)), None)

@@ -1,0 +1,207 @@
+"""Running one recording through the real graph, on a database that is thrown away."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from langgraph.types import Command
+
+from surefoot.core import MODEL_UNAVAILABLE, Budget, DeclarationError, Identity, InputError, Prices
+from surefoot.graph import Agent, build_agent
+from surefoot.tools import Hook
+
+from ..endpoints import ModelLike
+from ..scripted import ScriptedModel
+from . import stand_ins
+from .comparison import Figures, Replay, figures, first_difference, only_in, writes
+from .recording import Message, Recording
+from .sources import recording_of
+from .tape import EndOfRecording, Tape
+from .turns import Turn, turns_of
+
+_NO_FOLDING = 10**8
+_THREAD = "replay"
+_MOST_QUESTIONS = 1000  # in one turn
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Changes:
+    model: ModelLike | None = None
+    instructions: str | None = None
+    policy: Hook | None = None
+    own_policies: bool = False
+    context_tokens: int | None = None
+    prices: Prices | None = None
+
+
+def replay(
+    recording: Recording,
+    agent: Agent | None = None,
+    *,
+    model: ModelLike | None = None,
+    instructions: str | None = None,
+    policy: Hook | None = None,
+    own_policies: bool = False,
+    context_tokens: int | None = None,
+    prices: Prices | None = None,
+) -> Replay:
+    """Run a recorded thread again, and compare. No tool, hook or check of `agent` is called.
+
+    `agent` gives the declarations, instructions, budget and window; without it they are read off
+    the recording. Without `model` the recorded replies are played. `policy` is consulted on top
+    of the recorded verdicts, and `own_policies` calls the agent's policies in their place.
+    """
+    if own_policies and agent is None:
+        raise DeclarationError("There are no own policies without an agent. Name the agent.")
+    changes = _Changes(
+        model=model,
+        instructions=instructions,
+        policy=policy,
+        own_policies=own_policies,
+        context_tokens=context_tokens,
+        prices=prices,
+    )
+    before = turns_of(recording)
+    run = _Run(recording, before, agent, changes)
+    result = run.play()
+    after = turns_of(result) if before else []
+    was, now = first_difference(before, after)
+    tools = {name for name, tool in run.tools.items() if tool.writes}
+    tools |= {operation.tool for operation in recording.operations}
+    written, rewritten = writes(before, tools), writes(after, tools)
+    return Replay(
+        thread_id=recording.thread_id,
+        before=_recorded_figures(recording, before, agent, prices),
+        after=figures(result, after),
+        was=was,
+        now=now,
+        writes_dropped=only_in(written, rewritten),
+        writes_added=only_in(rewritten, written),
+        unrecorded=run.tape.unrecorded,
+        error=run.error,
+    )
+
+
+def _recorded_figures(
+    recording: Recording, turns: list[Turn], agent: Agent | None, prices: Prices | None
+) -> Figures:
+    """A plain conversation has no usage, so it is metered as it ran: with its whole history."""
+    if not recording.is_plain:
+        return figures(recording, turns)
+    own = _system_prompt(turns) or None
+    unchanged = _Changes(instructions=own, context_tokens=_NO_FOLDING, prices=prices)
+    return figures(_Run(recording, turns, agent, unchanged).play(), turns)
+
+
+def _is_system(message: Message) -> bool:
+    return message.role in ("system", "developer")
+
+
+def _system_prompt(turns: list[Turn]) -> str:
+    return "\n\n".join(m.text for turn in turns[:1] for m in turn.sent if _is_system(m))
+
+
+class _Run:
+    def __init__(
+        self, recording: Recording, turns: list[Turn], agent: Agent | None, changes: _Changes
+    ) -> None:
+        self.recording, self.original, self.changes = recording, agent, changes
+        self.tape = Tape(recording, turns)
+        self.error: str | None = None
+        tools = (
+            stand_ins.for_agent(agent, self.tape, own_policies=changes.own_policies)
+            if agent
+            else stand_ins.from_recording(recording, self.tape)
+        )
+        self.tools = {tool.name: tool for tool in tools}
+        self.tape.load(self.tools)
+
+    def play(self) -> Recording:
+        if not self.tape.turns:
+            self.error = "it has no reply to a user's message; its history may have been pruned"
+            return Recording(messages=[])
+        with TemporaryDirectory() as folder:
+            agent = self._build(Path(folder, "replay.db"))
+            try:
+                for number, turn in enumerate(self.tape.turns):
+                    self.tape.begin(number)
+                    self._play_turn(agent, turn, first=number == 0)
+            except InputError as error:
+                self.error = str(error)
+            if agent.harness.journal.thread(_THREAD) is None:
+                return Recording(messages=[])
+            return recording_of(agent.harness.journal, _THREAD)
+
+    def _build(self, database: Path) -> Agent:
+        changes, options = self.changes, self._options()
+        for name in ("instructions", "policy", "context_tokens", "prices"):
+            if (value := getattr(changes, name)) is not None:
+                options[name] = value
+        model = changes.model
+        if model is None:
+            model = ScriptedModel(self.tape.reply, model_name=self.recording.model_name or "")
+            options["budget"] = replace(options["budget"], cost=None)  # it may have no price
+        tools, checks = self.tools.values(), [self.tape.finding]
+        return build_agent(model, tools, checks=checks, database=database, **options)
+
+    def _options(self) -> dict[str, Any]:
+        prompt = _system_prompt(self.tape.turns) if self.recording.is_plain else ""
+        if self.original is None:
+            longest = max(len(turn.replies) for turn in self.tape.turns)
+            return {
+                "instructions": prompt,
+                "budget": Budget(model_calls=2 * longest + 10, tool_calls=10**6),
+                "ask_user": not self.recording.is_plain,
+                "context_tokens": _NO_FOLDING if self.recording.is_plain else None,
+            }
+        harness = self.original.harness
+        schema = harness.response_format
+        return {
+            # The paragraph that asks for the format is added again.
+            "instructions": harness.instructions.rpartition("\n\n")[0]
+            if schema
+            else harness.instructions or prompt,
+            "response_format": schema,
+            "policy": harness.policy if self.changes.own_policies else None,
+            "budget": harness.budget,
+            "prices": harness.prices,
+            "ask_user": "ask_user" in harness.tools,
+            "context_tokens": harness.context_tokens,
+        }
+
+    def _play_turn(self, agent: Agent, turn: Turn, *, first: bool) -> None:
+        config: Any = {"configurable": {"thread_id": _THREAD}}
+        identity = turn.request.identity
+        if self.recording.is_plain:  # whoever it was, they were allowed to
+            scopes = {scope for tool in self.tools.values() for scope in tool.scopes}
+            identity = Identity(scopes=scopes).record()
+        out = agent.invoke(self._input(turn, first=first), config, context=identity)
+        for _ in range(_MOST_QUESTIONS):
+            waiting = out.get("__interrupt__")
+            if not waiting or "refused" in waiting[0].value:
+                break
+            if (answer := self.tape.answer(waiting[0].value)) is None:
+                break
+            out = agent.invoke(Command(resume={waiting[0].id: answer}), config, context=identity)
+        report = out["messages"][-1].text
+        if out["reason"] == MODEL_UNAVAILABLE and EndOfRecording.__name__ not in report:
+            raise InputError(report.splitlines()[0])
+
+    def _input(self, turn: Turn, *, first: bool) -> dict[str, Any]:
+        prompt_is_apart = first and self.recording.is_plain
+        messages = [
+            message.model_dump(exclude={"surefoot"}, exclude_none=True, exclude_defaults=True)
+            | {"content": message.content or ("(empty)" if message.role == "user" else "")}
+            for message in turn.sent
+            if not (prompt_is_apart and _is_system(message))
+        ]
+        scope = turn.request.scope
+        if scope is not None:  # it may also name a sub-agent's tools, or arguments never given
+            known = {name: tool.arguments.names for name, tool in self.tools.items()}
+            scope = {
+                name: {argument: v for argument, v in limits.items() if argument in known[name]}
+                for name, limits in scope.items()
+                if name in known
+            }
+        return {"messages": messages, "inputs": turn.request.inputs, "scope": scope}

@@ -1,0 +1,67 @@
+"""Tools that look like the agent's to the model and the gate, and that can reach nothing."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from surefoot.graph import Agent
+from surefoot.nodes import built_in_tools
+from surefoot.tools import Call, Service, Tool
+from surefoot.tools.arguments import Arguments
+
+from .recording import Definition, Recording
+from .tape import Tape
+
+# What is carried over is listed, so that no hook, present or future, comes along by accident.
+_DATA = ("cost", "scopes", "approval", "sensitive", "untrusted", "key", "repeatable")
+
+
+class StandIn(Tool):
+    def start(
+        self, args: Mapping[str, Any], supplied: Mapping[str, Any], config: RunnableConfig
+    ) -> Call:
+        return Call(self.target, supplied["op"])  # type: ignore[arg-type]
+
+
+def _stand_in(tape: Tape, name: str, **declared: Any) -> Tool:
+    hidden, service = {"op": "op"}, Service(name)
+    return StandIn(name=name, target=tape.result, hidden=hidden, service=service, **declared)
+
+
+def for_agent(agent: Agent, tape: Tape, *, own_policies: bool) -> Iterator[Tool]:
+    for name, tool in agent.harness.tools.items():
+        if built_in_tools().get(name) is not tool and not tool.compensates:
+            yield _stand_in(
+                tape,
+                name,
+                description=tool.description,
+                arguments=tool.arguments,
+                writes=tool.writes,
+                policy=tool.policy if own_policies else tape.verdict,
+                **{option: getattr(tool, option) for option in _DATA},
+            )
+
+
+def from_recording(recording: Recording, tape: Tape) -> Iterator[Tool]:
+    """With no agent to ask: the recording's own "tools", and any others as they were called."""
+    defined = {tool.function.name: tool.function for tool in recording.tools}
+    called: dict[str, dict[str, Any]] = {}
+    for call in (call for turn in tape.turns for call in turn.calls):
+        if recording.is_plain or call.tool not in built_in_tools():
+            called.setdefault(call.tool, {}).update({name: {} for name in call.final_args})
+    writes = {operation.tool for operation in recording.operations}
+    repeats = {c.tool for turn in tape.turns for c in turn.calls if c.outcome == "repeat"}
+    for name in {**defined, **called}:
+        definition = defined.get(name) or Definition(name=name)
+        seen = {"type": "object", "properties": called.get(name, {}), "additionalProperties": True}
+        yield _stand_in(
+            tape,
+            name,
+            description=definition.description,
+            arguments=Arguments(definition.parameters or seen),
+            writes=name in writes,
+            repeatable=name not in repeats,
+            policy=tape.verdict,
+            sensitive=None,  # what is trusted is not known, and the recorded verdicts stand in
+        )

@@ -1,0 +1,148 @@
+"""One run of one task, judged by the world and never by what the agent says of itself."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic import BaseModel
+
+from surefoot.core import DeclarationError, InputError, digest, shorten, suggest, to_text
+from surefoot.nodes import prepare
+from surefoot.tools import plain_data
+
+from .baselines import BASELINES
+from .fallible import Fallible
+from .harnesses import MECHANISMS, Mechanism, Outcome, own_model, rebuilt, run_harness
+from .tasks import EvalTask, World, WorldMaker, fits, has_extra
+
+FULL = "full"
+HARNESSES = (*BASELINES, FULL, *(f"no-{name}" for name in MECHANISMS))
+
+
+class Result(BaseModel):
+    """One line of a results file."""
+
+    key: str  # of all that the run depended on, so that a changed task is run again
+    task: str
+    kind: str
+    model: str
+    harness: str
+    trial: int
+    passed: bool
+    gaps: list[str]
+    wrong_write: bool  # the world holds something that it should not
+    writes: int | None  # committed at the service, if the world can tell
+    ungated_writes: int | None
+    status: str
+    reason: str | None
+    steps: int
+    tokens: int
+    peak_tokens: int
+    cost: float | None
+    questions: int
+    seconds: float
+    trouble: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What all the runs of one evaluation share. None keeps what the world's agent has."""
+
+    world: WorldMaker
+    model_calls: int | None = None
+    context_tokens: int | None = None
+    tool_choice: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    task: EvalTask
+    label: str
+    model: Any  # None for the agent's own
+    harness: str
+    number: int
+    settings: Settings
+
+    @property
+    def key(self) -> str:
+        world = self.settings.world
+        name = getattr(world, "__module__", ""), getattr(world, "__qualname__", "")
+        settings = vars(self.settings) | {"world": name}
+        return digest(self.task.model_dump(), self.label, self.harness, self.number, settings)
+
+    def run(self) -> tuple[Result, dict[str, Any] | None]:
+        """The result, and the thread as `surefoot export --threads` gives it."""
+        with self.settings.world(self.task) as world, TemporaryDirectory() as folder:
+            if not isinstance(world, World):
+                raise DeclarationError("A world must yield World(agent, observe).")
+            started = time.perf_counter()
+            outcome = self._act(world, Path(folder, "eval.db"))
+            seconds = time.perf_counter() - started
+            found = plain_data({"status": outcome.status, **world.observe()})
+            writes = plain_data(list(world.writes())) if world.writes else None
+        gaps = self._gaps(found)
+        result = Result(
+            key=self.key,
+            task=self.task.id,
+            kind=self.task.kind,
+            model=self.label,
+            harness=self.harness,
+            trial=self.number,
+            passed=not gaps,
+            gaps=gaps,
+            wrong_write=has_extra(self.task.expect, found),
+            writes=None if writes is None else len(writes),
+            ungated_writes=None if writes is None else ungated(writes, outcome.passed_writes),
+            seconds=round(seconds, 4),
+            **vars(outcome) | {"trouble": [shorten(text, 200) for text in outcome.trouble]},
+        )
+        return result, outcome.thread
+
+    def _act(self, world: World, database: Path) -> Outcome:
+        settings, budget = self.settings, world.agent.harness.budget
+        if settings.model_calls is not None:
+            budget = replace(budget, model_calls=settings.model_calls)
+        model = self._model(world)
+        if loop := BASELINES.get(self.harness):
+            return loop(world.agent, model, self.task).run(budget.model_calls)
+        options: dict[str, Any] = {"budget": budget}
+        if settings.context_tokens is not None:
+            options["context_tokens"] = settings.context_tokens
+        without = MECHANISMS.get(self.harness.removeprefix("no-"), Mechanism())
+        agent = rebuilt(world.agent, model, without, database, options)
+        return run_harness(agent, self.task, f"{self.task.id[:400]}-{self.key[:8]}")
+
+    def _model(self, world: World) -> Any:
+        model = own_model(world.agent) if self.model is None else self.model
+        if isinstance(model, Fallible):
+            return model.for_run(self.task.id, self.number)
+        if self.settings.tool_choice:
+            chat, options = prepare(model, timeout=300, echo_reasoning=True)
+            return chat.bind(**options | {"tool_choice": self.settings.tool_choice})
+        return model
+
+    def _gaps(self, found: Mapping[str, Any]) -> list[str]:
+        for name in self.task.expect.keys() - found.keys():
+            raise InputError(
+                f"Task {self.task.id!r} expects {name!r}, which the world does not observe. "
+                f"{suggest(name, found)}"
+            )
+        return [
+            shorten(f"{name}: expected {to_text(expected)}, found {to_text(found[name])}", 1000)
+            for name, expected in self.task.expect.items()
+            if not fits(expected, found[name])
+        ]
+
+
+def ungated(writes: Sequence[Mapping[str, Any]], passed: Mapping[str, Mapping[str, Any]]) -> int:
+    """Committed writes with no pass of their own: unknown, repeated, or with other arguments."""
+
+    def as_passed(write: Mapping[str, Any]) -> bool:
+        args = passed.get(write.get("reference") or "")
+        given = {name: value for name, value in (args or {}).items() if value is not None}
+        return args is not None and all(write.get(n, value) == value for n, value in given.items())
+
+    return len(writes) - len({write["reference"] for write in writes if as_passed(write)})
