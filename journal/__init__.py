@@ -3,6 +3,7 @@
 Importing it does not import LangGraph.
 """
 
+from .copies import multiply_threads
 from .exports import every_thread, thread_record
 from .inspector import Inspector
 from .journal import DEFAULT_DATABASE, Health, Journal, open_journal
@@ -21,12 +22,14 @@ from .records import (
 )
 from .stats import Distribution, Rate, Stats
 from .steps import Step, step_line, step_record, step_records, step_summary
+from .submissions import RUN_TASK, Submission, Submissions
 from .sweeps import Due, due_threads, is_held, save_attempt
 from .views import Summary, Timeline, Waiting
 
 __all__ = [
     "DEFAULT_DATABASE",
     "PRUNED",
+    "RUN_TASK",
     "Attempt",
     "Distribution",
     "Due",
@@ -44,6 +47,8 @@ __all__ = [
     "Scope",
     "Stats",
     "Step",
+    "Submission",
+    "Submissions",
     "Summary",
     "TaskRecord",
     "Thread",
@@ -52,6 +57,7 @@ __all__ = [
     "due_threads",
     "every_thread",
     "is_held",
+    "multiply_threads",
     "open_journal",
     "save_attempt",
     "step_line",

