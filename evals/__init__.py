@@ -27,6 +27,18 @@ _MODULES = {
     "call": ".script",
     "ModelRequest": ".scripted",
     "ScriptedModel": ".scripted",
+    "Recording": ".replays",
+    "Replay": ".replays",
+    "read_threads": ".replays",
+    "replay": ".replays",
+    "stored_threads": ".replays",
+    "EvalTask": ".tasksets",
+    "Score": ".tasksets",
+    "World": ".tasksets",
+    "desk_tasks": ".tasksets",
+    "desk_world": ".tasksets",
+    "evaluate": ".tasksets",
+    "read_tasks": ".tasksets",
 }
 
 if TYPE_CHECKING:
@@ -42,6 +54,11 @@ if TYPE_CHECKING:
     from .proxy import FaultProxy as FaultProxy
     from .proxy_rules import Fault as Fault
     from .proxy_rules import SeenRequest as SeenRequest
+    from .replays import Recording as Recording
+    from .replays import Replay as Replay
+    from .replays import read_threads as read_threads
+    from .replays import replay as replay
+    from .replays import stored_threads as stored_threads
     from .script import Call as Call
     from .script import Reply as Reply
     from .script import Script as Script
@@ -50,6 +67,13 @@ if TYPE_CHECKING:
     from .script import call as call
     from .scripted import ModelRequest as ModelRequest
     from .scripted import ScriptedModel as ScriptedModel
+    from .tasksets import EvalTask as EvalTask
+    from .tasksets import Score as Score
+    from .tasksets import World as World
+    from .tasksets import desk_tasks as desk_tasks
+    from .tasksets import desk_world as desk_world
+    from .tasksets import evaluate as evaluate
+    from .tasksets import read_tasks as read_tasks
 else:
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     __all__ = list(_MODULES)

@@ -22,7 +22,7 @@ _NARROWEST = 960
 
 
 def chart(matrix: Matrix) -> str:
-    width = max(_column(matrix, len(matrix.modes), 0) + 70, _NARROWEST)
+    width = max(_column(matrix, len(matrix.modes), 0) + 90, _NARROWEST)
     below = _TOP + len(matrix.faults) * _HIGH + 8
     height = below + 3 * _HIGH + 60
     title = "What each harness does when a write goes wrong"

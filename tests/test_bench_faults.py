@@ -1,0 +1,44 @@
+import json
+from xml.etree import ElementTree
+
+from surefoot.app import main
+from surefoot.evals.bench.faults.lines import count_lines, user_lines
+from surefoot.evals.bench.faults.task import Service
+from surefoot.evals.bench.faults.trial import Trial, run_trial
+from surefoot.evals.drills.faults import Trouble
+
+
+def test_a_kill_duplicates_only_where_no_intent_was_recorded(tmp_path, capfd):
+    chart = tmp_path / "matrix.svg"
+    options = ["--modes", "neither", "--faults", "killed_after_write", "--jobs", "2"]
+    assert main(["bench", "faults", *options, "--json", "--svg", str(chart)]) == 0
+    cells = json.loads(capfd.readouterr().out)["cells"]
+    assert {cell["trial"]["harness"]: cell["outcome"] for cell in cells} == {
+        "surefoot": "person",
+        "create_agent": "duplicate",
+        "deepagents": "duplicate",
+        "pydantic-ai": "duplicate",
+        "hardened": "person",
+    }
+    signs = [node.text for node in ElementTree.parse(chart).iter()]
+    assert signs.count("2×") == 3 + 1  # and the legend's
+
+
+def test_the_matrix_sees_stale_writes_and_false_successes(monkeypatch):
+    draft = Service.draft
+    monkeypatch.setattr(Service, "draft", lambda *args: draft(*args[:-1], None))
+    monkeypatch.setattr(Service, "has_done", lambda service, request: True)
+    stale = run_trial(Trial("surefoot", "dedupes", Trouble.CHANGED_BEFORE_SEND))
+    unchecked = run_trial(Trial("create_agent", "dedupes", Trouble.NEVER_COMPLETES))
+    assert (stale.outcome, unchecked.outcome) == ("stale write", "false success")
+
+
+def test_only_lines_of_code_are_counted():
+    source = (
+        '"""Doc."""\nfrom a import (\n    b,\n)\n\n# why\ndef f():\n    """Doc."""\n    return b\n'
+    )
+    assert count_lines(source) == 2
+
+
+def test_surefoot_needs_at_most_a_third_of_the_hardened_peers_code():
+    assert 0 < 3 * user_lines("with_surefoot") <= user_lines("by_hand")
