@@ -27,6 +27,11 @@ _MODULES = {
     "refund_checks": ".refund",
     "refund_script": ".refund",
     "refund_tools": ".refund",
+    "TICKET_REQUEST": ".tickets",
+    "ticket_agent": ".tickets",
+    "ticket_checks": ".tickets",
+    "ticket_script": ".tickets",
+    "ticket_tools": ".tickets",
 }
 
 if TYPE_CHECKING:
@@ -50,6 +55,11 @@ if TYPE_CHECKING:
     from .refund import refund_checks as refund_checks
     from .refund import refund_script as refund_script
     from .refund import refund_tools as refund_tools
+    from .tickets import TICKET_REQUEST as TICKET_REQUEST
+    from .tickets import ticket_agent as ticket_agent
+    from .tickets import ticket_checks as ticket_checks
+    from .tickets import ticket_script as ticket_script
+    from .tickets import ticket_tools as ticket_tools
 else:
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     __all__ = list(_MODULES)

@@ -9,8 +9,7 @@ from langgraph.runtime import get_runtime
 
 from surefoot.core import Identity, Operation, OverBudget, StorageError, ThreadBusy
 from surefoot.journal import Health
-from surefoot.tools import Call, Service, Tool, backoff, is_transient, offload
-from surefoot.tools.retry import retry_after
+from surefoot.tools import Call, Service, Tool, backoff, is_transient, offload, retry_after
 
 from .run import Cancelled, Run
 

@@ -28,11 +28,15 @@ PEAK_TARGET = 0.30
 COST_TARGET = 0.50
 VALUES_TARGET = 0.99
 
-_METHOD = (
-    "Replayed model: these figures describe requests, not task success. Tokens are Surefoot's "
-    "estimate for all three.\nRatios are of totals, against full history. Cost is of prompts, with "
-    f"a cached prefix at a tenth.\nSummaries are stand-ins of {SUMMARY_TOKENS} tokens, billed at "
-    "the input price; what a real one would keep is not measured."
+_METHOD = f"""\
+Replayed model: these figures describe requests, not task success. Tokens are Surefoot's estimate.
+Ratios are of totals, against full history. Cost is of prompts, with a cached prefix at a tenth.
+Summaries are stand-ins of {SUMMARY_TOKENS} tokens, billed at the input price.
+By default the middleware trims what it summarises, and drops the history if nothing is left.\
+"""
+_ROW = (
+    "  {:<24}{peak:>6.2f}{tokens:>8.2f}{cost:>6.2f}{largest_request:>17,}{summary_calls:>11,}"
+    "{dropped_without_summary:>9,}"
 )
 
 Figures = dict[str, Any]
@@ -65,16 +69,20 @@ def run(args: argparse.Namespace) -> int:
 
 
 def measure(name: str, recordings: list[Recording], schemas: Figures, cap: int) -> Figures:
-    replays, full, summaries = [Replay(recording) for recording in recordings], [], []
+    replays, full, trimmed, whole = [Replay(recording) for recording in recordings], [], [], []
     console = Console(stderr=True)
     with tempfile.TemporaryDirectory() as folder:
         for replay in track(replays, name, console=console, disable=not console.is_terminal):
             replay.play(schemas, cap, Path(folder, "replay.db"))
             full.append(full_history(replay.recording, replay.tools))
-            summaries.append(summarised(replay.recording, replay.tools, cap))
+            trimmed.append(summarised(replay.recording, replay.tools, cap))
+            whole.append(
+                summarised(replay.recording, replay.tools, cap, trim_tokens_to_summarize=None)
+            )
     bills = {
         "Full history": full,
-        "SummarizationMiddleware": summaries,
+        "SummarizationMiddleware": trimmed,
+        "The same, untrimmed": whole,
         "Surefoot": [replay.bill for replay in replays],
     }
     good = [replay for replay in replays if replay.recording.succeeded]
@@ -102,6 +110,7 @@ def _against(bills: list[Bill], full: list[Bill]) -> Figures:
         **{name: ratio(name) for name in ("peak", "tokens", "cost")},
         "largest_request": max(bill.peak for bill in bills),
         "summary_calls": sum(bill.extra_calls for bill in bills),
+        "dropped_without_summary": sum(bill.placeholders for bill in bills),
     }
 
 
@@ -122,11 +131,10 @@ def _targets(figures: Figures, *, long: bool) -> dict[str, bool]:
 
 
 def _lines(name: str, figures: Figures) -> Iterator[str]:
-    yield f"\n{name}: {figures['runs']} runs at a cap of {figures['cap']:,}; {figures['folded']} folded"
-    yield f"  {'':<24}  Peak  Tokens  Cost  Largest request  Summary calls"
+    yield "\n{}: {runs} runs at a cap of {cap:,}; {folded} folded".format(name, **figures)
+    yield f"  {'':<24}  Peak  Tokens  Cost  Largest request  Summaries  Dropped"
     for system, row in figures["systems"].items():
-        ratios = f"{row['peak']:>6.2f}{row['tokens']:>8.2f}{row['cost']:>6.2f}"
-        yield f"  {system:<24}{ratios}{row['largest_request']:>17,}{row['summary_calls']:>15,}"
+        yield _ROW.format(system, **row)
     if values := figures["values"]:
         yield (
             f"  Of {values:,} values that writes use, {figures['in_request']:,} "

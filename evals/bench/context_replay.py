@@ -19,8 +19,7 @@ from langgraph.types import Command
 
 from surefoot.core import Budget, Rejected, first_tokens, leaves, needs_extra, to_text
 from surefoot.graph import Agent, build_agent
-from surefoot.nodes import new_id
-from surefoot.nodes.context import message_tokens
+from surefoot.nodes import MARK, message_tokens, new_id
 from surefoot.tools import Tool, drive, read_tool, write_tool
 
 from ..scripted import ScriptedModel
@@ -43,6 +42,7 @@ class Bill:
     tokens: int = 0
     cost: float = 0
     extra_calls: int = 0
+    placeholders: int = 0  # times that history was dropped with no summary
     _previous: list[tuple[Any, int]] = field(default_factory=list, repr=False)
 
     def request(self, tools: Sequence[Tool], messages: Iterable[BaseMessage]) -> None:
@@ -154,7 +154,7 @@ class Replay:
 
 
 def _is_note(message: BaseMessage, kind: str) -> bool:
-    return bool(message.response_metadata.get("surefoot", {}).get("note") == kind)
+    return bool(message.response_metadata.get(MARK, {}).get("note") == kind)
 
 
 def _arguments(message: BaseMessage) -> str:
@@ -199,7 +199,7 @@ def full_history(recording: Recording, tools: Sequence[Tool]) -> Bill:
     return bill
 
 
-def summarised(recording: Recording, tools: Sequence[Tool], cap: int) -> Bill:
+def summarised(recording: Recording, tools: Sequence[Tool], cap: int, **options: Any) -> Bill:
     """LangChain's middleware, triggered at the same cap. A stand-in writes its summaries."""
     with needs_extra("peers"):
         from langchain.agents.middleware import SummarizationMiddleware
@@ -216,12 +216,14 @@ def summarised(recording: Recording, tools: Sequence[Tool], cap: int) -> Bill:
         trigger=("tokens", room),
         keep=("tokens", room // 4),
         token_counter=lambda messages: sum(message_tokens(cast(Any, m)) for m in messages),
+        **options,
     )
     history: list[BaseMessage] = []
     for message in _conversation(recording):
         if isinstance(message, AIMessage):
             if update := middleware.before_model({"messages": history}, None):
                 history = update["messages"][1:]  # the first says to remove all that came before
+                bill.placeholders += "summary summary" not in history[0].text
             bill.request(tools, [system, *history])
         history.append(message)
     return bill

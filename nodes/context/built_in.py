@@ -93,7 +93,7 @@ class Todo(BaseModel):
 
 
 async def write_todos(run: Run, todos: list[Todo]) -> Output:
-    """Replace your to-do list for a long task. It stays in view when older steps are folded."""
+    """Replace your to-do list for a long task. It always stays in view."""
     if len(todos) > _MOST_TODOS:
         raise Rejected(f"Keep the list to {_MOST_TODOS} items.")
     items = [{"content": shorten(todo.content, 300), "status": todo.status} for todo in todos]

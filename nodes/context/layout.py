@@ -61,7 +61,7 @@ def tool_room(cap: int, protected: int, left: int) -> int:
 
 
 def divide(layout: Layout, steps: Sequence[Step], goal: list[Step], left: int) -> Layout:
-    """Share the `left` tokens that instructions and tools leave, folding as many steps as needed."""
+    """Share out the `left` tokens that instructions and tools leave, folding steps to fit."""
     goal_room = max(int(left * _MOST_FOR_GOAL), SMALLEST_VIEW)
     goal = _first_and_latest(goal, goal_room)
     goal_limit = fair_share([whole(step).tokens for step in goal], goal_room)

@@ -1,12 +1,13 @@
 """The `assemble_context` node. Every path comes back here, and it works out what is next from the
 transcript and the journal alone, so it is also where a crashed or edited thread finds its feet."""
 
-from surefoot.core import MODEL_UNAVAILABLE, Identity, Status
+from surefoot.core import OUTAGES, SERVICE_UNAVAILABLE, Identity, Status
 from surefoot.tools import offload
 
+from ..dispatch import is_down
 from ..outcomes import close_pending, finish
 from ..run import Run
-from ..transcript import note
+from ..transcript import Outcome, mark, note
 from ..verify import has_final_answer, unverified_reads
 from .loops import CORRECTIONS, FAIL_AFTER, NUDGE_AFTER, mistakes, stale_replies
 
@@ -20,9 +21,9 @@ async def assemble_context(run: Run) -> str:
     ended = run.progress.get("ended")
     if run.has_new_message and (ended or "task" not in run.progress):
         await _begin_task(run)
-    elif ended and ended[1] == MODEL_UNAVAILABLE:
+    elif ended and ended[1] in OUTAGES:
         run.advance(ended=None)
-        run.say(note("resumed", "The model is available again. Go on with the task."))
+        run.say(note("resumed", "The task was held up by an outage. Go on with it."))
     elif ended:
         run.set_status(Status(ended[0]), ended[1])
         return "ended"
@@ -42,7 +43,7 @@ async def assemble_context(run: Run) -> str:
         return "calls_waiting"
     if has_final_answer(run):
         return "to_check"
-    return _review_progress(run)
+    return await _review_progress(run)
 
 
 async def _begin_task(run: Run) -> None:
@@ -74,7 +75,7 @@ async def _join_task(run: Run) -> None:
     run.advance(heard=message_id, question=None)
 
 
-def _review_progress(run: Run) -> str:
+async def _review_progress(run: Run) -> str:
     transcript = run.transcript
     if transcript.steps[-1] is not transcript.latest or run.follows_a_plan:
         return "ready"
@@ -82,6 +83,9 @@ def _review_progress(run: Run) -> str:
         why = "The model's calls were invalid or rejected three times in a row."
         return finish(run, Status.FAILED, "corrections_exhausted", why)
     stale = stale_replies(transcript)
+    if stale >= FAIL_AFTER and (service := await _service_in_the_way(run)):
+        why = f"{service} is down. Once it is back, invoke(None, config) takes the task up again."
+        return finish(run, Status.FAILED, SERVICE_UNAVAILABLE, why)
     if stale >= FAIL_AFTER:
         why = "The model kept making the same calls and getting the same results."
         return finish(run, Status.FAILED, "loop", why)
@@ -90,3 +94,14 @@ def _review_progress(run: Run) -> str:
         advice = "Try something else, or give your answer and say what is in the way."
         run.say(note("nudge", f"You are repeating calls and learning nothing new. {advice}"))
     return "ready"
+
+
+async def _service_in_the_way(run: Run) -> str | None:
+    """A service whose outage, rather than the model, has stopped the task getting anywhere."""
+    for step in run.transcript.this_turn(FAIL_AFTER):
+        for call, message in step.answered():
+            tool = run.harness.tools.get(call["name"])
+            failed = mark(message).get("outcome") == Outcome.ERROR
+            if tool and failed and await is_down(run, tool.service):
+                return tool.service.name
+    return None

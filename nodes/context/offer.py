@@ -63,7 +63,7 @@ def choose(tools: Sequence[Tool], room: int, recent: Sequence[Step], request: st
 
 @lru_cache(maxsize=256)
 def shortened(tool: Tool, room: int) -> Tool:
-    """A tool that is larger than the whole `room`, with less prose. The gate checks the original."""
+    """A tool that is larger than all of `room`, with less prose. The gate checks the original."""
     short = replace(tool, description=first_tokens(tool.description, room // 6) + _CUT)
     if short.tokens <= room // 2:
         return short

@@ -2,40 +2,66 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
-from surefoot.core import from_text, leaves, shorten, to_text
+from langchain_core.messages import BaseMessage
+
+from surefoot.core import from_text, shorten, to_text, too_deep
+
+from ..transcript import Trust, mark
 
 # Ids, numbers, addresses, paths and codes, as they appear in running text.
 _IN_TEXT = re.compile(
     r"(?<![\w@./:-])(?:[\w@./:-]{0,60}(?:\d|@\w|\w/\w)[\w@./:-]{0,60}|[A-Z]{3,12}\b)", re.ASCII
 )
-_PLAIN_NUMBER = re.compile(r"\d{1,3}(?:[.,]\d+)?|[\d:+]*:[\d:+]*")  # an amount or a time of day
+_AMOUNT_OR_TIME = re.compile(r"\d{1,3}(?:[.,]\d+)?|[\dT-]*:[\d:.+Z-]*")
+_NUMBERED_FIELD = re.compile(r"[a-z_]+\d")  # such as address2
 _BARE = re.compile(r"[\w@./:+-]+")
 _LONGEST_TEXT = 20_000  # characters that are looked at
 _LONGEST_DATA = 200_000
 _LONGEST_NAME = 32
 _MOST_FROM_TEXT = 12
-_MOST_FROM_DATA = 400
+_MOST_FROM_DATA = 1000
 
 
 class Values(NamedTuple):
-    """Each in order of appearance, and safe to put in a line of the record."""
+    """In order of appearance, and safe to put in a line of the record.
 
-    every: list[str]
+    Ids and names (short texts) can stand alone. Any other value comes with its field, and in a
+    list with the id of its item, as in `A123.total=40`.
+    """
+
+    every: dict[str, str]  # each value, and its longer form with a field
     ids: list[str]
+    names: list[str]
     structured: bool
+
+
+class _Value(NamedTuple):
+    short: str
+    labelled: str
+    kind: str = ""
+
+
+def is_fact(message: BaseMessage) -> bool:
+    """Not an error, a result that failed its check, or the harness's own word."""
+    doubted = mark(message).get("trust") in (Trust.DOUBTFUL, Trust.UNVERIFIED, Trust.HARNESS)
+    return getattr(message, "status", None) == "success" and not doubted
 
 
 def values_in(text: str) -> Values:
     data = from_text(text) if len(text) <= _LONGEST_DATA else text
-    structured = not isinstance(data, str)
-    found: dict[str, bool] = {}
-    for value, is_id in _from_data(data) if structured else _from_text(text):
-        found.setdefault(value, is_id)
-        if len(found) == _MOST_FROM_DATA:
-            break
-    return Values(list(found), [value for value, is_id in found.items() if is_id], structured)
+    structured = not isinstance(data, str) and not too_deep(data)
+    found: dict[str, _Value] = {}
+    for value in islice(_from_data(data, ()) if structured else _from_text(text), _MOST_FROM_DATA):
+        found.setdefault(value.short, value)
+    return Values(
+        every={value.short: value.labelled for value in found.values()},
+        ids=[value.short for value in found.values() if value.kind == "id"],
+        names=[value.short for value in found.values() if value.kind == "name"],
+        structured=structured,
+    )
 
 
 def quoted(text: str, length: int) -> str:
@@ -44,27 +70,55 @@ def quoted(text: str, length: int) -> str:
 
 
 def _is_id(word: str) -> bool:
-    return bool(_IN_TEXT.fullmatch(word)) and not _PLAIN_NUMBER.fullmatch(word)
+    return bool(_IN_TEXT.fullmatch(word)) and not _AMOUNT_OR_TIME.fullmatch(word)
 
 
-def _from_text(text: str) -> Iterator[tuple[str, bool]]:
+def _word(value: Any, length: int = _LONGEST_NAME) -> str:
+    if not isinstance(value, str):
+        return to_text(value)
+    return value if len(value) <= length and _BARE.fullmatch(value) else quoted(value, length)
+
+
+def _from_text(text: str) -> Iterator[_Value]:
     words = dict.fromkeys(word.strip(".:-") for word in _IN_TEXT.findall(text[:_LONGEST_TEXT]))
-    ids_first = sorted(words, key=lambda word: not _is_id(word))[:_MOST_FROM_TEXT]
-    return ((word, _is_id(word)) for word in ids_first)
+    for word in sorted(words, key=lambda word: not _is_id(word))[:_MOST_FROM_TEXT]:
+        yield _Value(word, word, "id" if _is_id(word) else "")
 
 
-def _from_data(data: Any) -> Iterator[tuple[str, bool]]:
-    for path, value in leaves(data):
-        yield from ((key, True) for key in path if _is_id(key))
-        field = path[-1] if path and _BARE.fullmatch(path[-1][:_LONGEST_NAME]) else ""
-        names_a_record = field == "id" or field.endswith(("_id", "Id", "_ids"))
-        if not isinstance(value, str):
-            # A number says nothing without its field.
-            shown = f"{field[:_LONGEST_NAME]}={to_text(value)}".removeprefix("=")
-            yield shown, names_a_record
-        elif _is_id(value):
-            yield value, True
-        elif len(value) > _LONGEST_NAME * (3 if names_a_record else 1):
-            yield from _from_text(value)
-        elif value:
-            yield value if _BARE.fullmatch(value) else quoted(value, len(value)), names_a_record
+def _from_data(data: Any, path: tuple[str, ...]) -> Iterator[_Value]:
+    if isinstance(data, dict):
+        for key, item in data.items():
+            keyed_by_id = _is_id(key) and not _NUMBERED_FIELD.fullmatch(key)
+            if keyed_by_id:
+                yield _Value(key, key, "id")
+            yield from _from_data(item, (key,) if keyed_by_id else (*path, _word(key)))
+    elif isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _from_data(item, _item_path(item, path, index))
+    elif data is not None and data != "":
+        yield from _from_scalar(data, path)
+
+
+def _item_path(item: Any, path: tuple[str, ...], index: int) -> tuple[str, ...]:
+    if not isinstance(item, dict):
+        return path
+    ids = (value for value in item.values() if isinstance(value, str) and _is_id(value))
+    own = item["id"] if isinstance(item.get("id"), int | str) else next(ids, None)
+    return (*path, str(index)) if own is None else (_word(own),)
+
+
+def _from_scalar(value: Any, path: tuple[str, ...]) -> Iterator[_Value]:
+    text, field = isinstance(value, str), path[-1] if path else ""
+    is_id = field == "id" or field.endswith(("_id", "Id", "_ids")) or (text and _is_id(value))
+    if text and len(value) > _LONGEST_NAME and not (is_id and _BARE.fullmatch(value)):
+        yield from _from_text(value)
+        return
+    word = _word(value, 4 * _LONGEST_NAME)
+    label = ".".join(part for part in path[-3:] if part != word)
+    labelled = f"{label}={word}".removeprefix("=")
+    if is_id:
+        yield _Value(word if text else labelled, labelled, "id")
+    elif text and not value[0].isdigit():
+        yield _Value(word, labelled, "name")
+    else:
+        yield _Value(labelled, labelled)

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from surefoot.core import count_tokens, first_tokens, last_tokens, to_text
 
 from ..transcript import Step
-from .values import values_in
+from .values import is_fact, values_in
 
 PER_MESSAGE = 5
 _PER_CALL = 15
@@ -118,7 +118,7 @@ def _clipped(message: BaseMessage, limit: int, step: int) -> BaseMessage:
     changes: dict[str, Any] = {}
     if _content_tokens(message) > limit:
         text = str(message.text) or "[An attachment that is too large to show.]"
-        values = values_in(text)
+        values = values_in(text if is_fact(message) else "")
         changes["content"] = _preview(text, limit, step, values.ids if values.structured else ())
     if isinstance(message, AIMessage):
         changes["tool_calls"] = [_clipped_call(call, limit, step) for call in message.tool_calls]

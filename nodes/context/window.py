@@ -72,25 +72,31 @@ def window(run: Run) -> Window:
 def _request(run: Run, layout: Layout) -> Window:
     system, history = _system(run, layout.cap), _history(run, layout)
     usable = _usable(run, layout.cap - system.tokens)
-    offered, transcript = _offered(run, layout, usable.declared), run.transcript
-    task = transcript.by_id.get(run.task.id)
-    is_long = len(transcript.steps) - (task.number if task else 0) >= _TODOS_FROM_STEP
+    offered = _offered(run, layout, usable.declared)
     useful = {
         "recall": layout.folded or history.clipped,
         "find_tools": len(offered) < len(usable.declared),
         "ask_user": True,
-        "write_todos": is_long or transcript.todo_lists,
+        "write_todos": _needs_todos(run),
     }
     tools = [*offered, *(tool for tool in usable.own if useful[tool.name])]
     tokens = system.tokens + tokens_of(tools) + history.tokens
     return Window([*system.messages, *history.messages], tools, tokens)
 
 
+def _needs_todos(run: Run) -> bool:
+    transcript = run.transcript
+    first = transcript.by_id.get(run.task.id)
+    is_long = len(transcript.steps) - (first.number if first else 0) >= _TODOS_FROM_STEP
+    return is_long or bool(transcript.todo_lists)
+
+
 def _new_layout(run: Run, layout: Layout) -> Layout:
     system, goal = _system(run, layout.cap), run.transcript.goal(run.task.id)
     usable = _usable(run, layout.cap - system.tokens)
     finder = tokens_of(tool for tool in usable.own if tool.name == "find_tools")
-    left = layout.cap - system.tokens - tokens_of(usable.own)
+    own = [tool for tool in usable.own if tool.name != "write_todos" or _needs_todos(run)]
+    left = layout.cap - system.tokens - tokens_of(own)
     protected = system.tokens + sum(whole(step).tokens for step in goal)
     room, needed = tool_room(layout.cap, protected, left), tokens_of(usable.declared)
     if needed <= room + finder:  # then nothing is hidden, so there is nothing to find

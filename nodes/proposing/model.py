@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackManager, CallbackManager
 from langchain_core.exceptions import ModelRefusalError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from pydantic import ValidationError
 
 from surefoot.core import (
@@ -64,7 +64,8 @@ class Model:
         self._may_stream = bool(any(asked) or options.get("stream"))
         self._bound = lru_cache(maxsize=32)(self._bind)
 
-    def _bind(self, tools: tuple[Tool, ...]) -> Runnable[Any, Any]:
+    def _bind(self, tools: tuple[Tool, ...]) -> tuple[Runnable[Any, Any], dict[str, Any]]:
+        """What to call, and with which options. Going through a binding costs 0.1 ms a call."""
         bound: Runnable[Any, Any] = self.chat
         try:
             if tools:
@@ -74,7 +75,9 @@ class Model:
                 raise DeclarationError(
                     f"{type(self.chat).__name__} cannot call tools. Use a model with bind_tools()."
                 ) from None
-        return bound.bind(**self._options) if self._options else bound
+        if isinstance(bound, RunnableBinding) and not (bound.config or bound.config_factories):
+            return bound.bound, {**bound.kwargs, **self._options}
+        return bound, self._options
 
     async def propose(self, run: Run) -> str:
         request = window(run)
@@ -97,7 +100,7 @@ class Model:
         return "calls" if message.tool_calls else "answer"
 
     async def _call(self, run: Run, request: Window) -> AIMessage:
-        runnable = self._bound(tuple(request.tools))
+        runnable, options = self._bound(tuple(request.tools))
         invoke = runnable.invoke if blocking() else runnable.ainvoke
         config, watcher = self._watched(run.config)
         if not self.tariff.loaded and run.meter.caps("cost"):
@@ -110,7 +113,7 @@ class Model:
             reservation.release(called=False)
             raise Cancelled
         try:
-            call = Call(invoke, request.messages, config)
+            call = Call(invoke, request.messages, config, **options)
             reply: AIMessage = await call.result(self._timeout, run.watch)
         except Exception as error:
             if _cost_nothing(error):

@@ -24,7 +24,7 @@ class _Draft:
         return {} if args is None else args if isinstance(args, dict) else None
 
     def ends_before(self, piece: ToolCallChunk) -> bool:
-        """Some providers give all calls one index, or none; others repeat the name in each piece."""
+        """Some providers give all calls one index or none, and some repeat the name."""
         if not (piece["name"] and self.name):
             return False
         if piece["id"] and self.id and piece["id"] != self.id:

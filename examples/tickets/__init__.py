@@ -1,0 +1,13 @@
+"""An agent that chases last week's overdue orders at the support desk."""
+
+from .agent import TICKET_REQUEST, Report, ticket_agent, ticket_checks, ticket_tools
+from .script import ticket_script
+
+__all__ = [
+    "TICKET_REQUEST",
+    "Report",
+    "ticket_agent",
+    "ticket_checks",
+    "ticket_script",
+    "ticket_tools",
+]
