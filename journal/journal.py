@@ -41,46 +41,49 @@ _opening = threading.Lock()
 
 
 def open_journal(
-    database: str | os.PathLike[str] | None = None, *, create: bool = True
+    database: "str | os.PathLike[str] | Journal | None" = None, *, create: bool = True
 ) -> "Journal":
     """The journal at a path or URL, by default `$SUREFOOT_DATABASE` or `surefoot.db`.
 
     A process shares one object for each database.
     """
+    if isinstance(database, Journal):
+        return database
     if database is None:
         database = os.environ.get("SUREFOOT_DATABASE") or DEFAULT_DATABASE
     target = os.fspath(database) if isinstance(database, str | os.PathLike) else ""
     if target.startswith(("postgresql://", "postgres://")):
-        return _open_postgres(target, create)
-    if not target.strip() or "://" in target or target.startswith((":memory:", "file:")):
+        journal = _open_postgres(target)
+    elif not target.strip() or "://" in target or target.startswith((":memory:", "file:")):
         raise DeclarationError(
             "database= takes a file path or a postgresql:// URL. It cannot be in memory, "
             "since the record of each write has to outlive the process."
         )
-    path = Path(target).expanduser().resolve()
-    if not create and not path.exists():
-        raise StorageError(f"There is no database at {path}. Give the agent's database.")
-    with _opening:
-        journal = _opened.get(_file_id(path)) or Journal(SqliteDatabase(path))
-        _opened[_file_id(path)] = journal
-    migrate(journal.database)
+    else:
+        journal = _open_file(Path(target).expanduser().resolve(), create)
+    engine = journal.database
+    with engine.reading() as session:
+        if not (create or engine.has_table(session, "surefoot_schema")):
+            raise StorageError(f"There is no journal in {engine.name}. Give the agent's database.")
+    migrate(engine)
     return journal
 
 
-def _open_postgres(url: str, create: bool) -> "Journal":
+def _open_postgres(url: str) -> "Journal":
     with needs_extra("postgres"):
         from .postgres import PostgresDatabase
 
     journal = _opened.get(url) or Journal(PostgresDatabase(url))
     with _opening:
-        journal = _opened.setdefault(url, journal)
-    database = journal.database
-    with database.reading() as session:
-        if not (create or database.has_table(session, "surefoot_schema")):
-            raise StorageError(
-                f"There is no journal in {database.name}. Give the agent's database."
-            )
-    migrate(database)
+        return _opened.setdefault(url, journal)
+
+
+def _open_file(path: Path, create: bool) -> "Journal":
+    if not create and not path.exists():
+        raise StorageError(f"There is no database at {path}. Give the agent's database.")
+    with _opening:
+        journal = _opened.get(_file_id(path)) or Journal(SqliteDatabase(path))
+        _opened[_file_id(path)] = journal
     return journal
 
 

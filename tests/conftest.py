@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 from surefoot import FakeClock, build_agent
-from surefoot.app.soak.cluster import NOT_INSTALLED, Cluster, find_binaries
+from surefoot.app.soak import NOT_INSTALLED, Cluster, find_binaries
 from surefoot.evals import FaultProxy, ScriptedModel
 from surefoot.examples import DeskServer
 

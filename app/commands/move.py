@@ -1,0 +1,31 @@
+"""Copy a SQLite database into an empty Postgres one, paused threads and history included.
+
+Stop everything that uses the file first. The copy is one transaction, and is read back and
+compared before it is committed. The file is only read.
+"""
+
+import argparse
+from pathlib import Path
+
+from surefoot.core import needs_extra, printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", type=Path, help="the SQLite file")
+    parser.add_argument("target", help="a postgresql:// URL")
+
+
+def run(args: argparse.Namespace) -> int:
+    with needs_extra("postgres"):
+        from surefoot.journal.postgres import move
+
+    moved = move(args.source, args.target)
+    print(
+        printable(
+            f"Moved and verified {moved.threads} threads ({moved.paused} paused), "
+            f"{moved.operations} writes and {moved.checkpoints} checkpoints to {moved.target}.\n"
+            f"Set database= to that URL. Never run an agent on {args.source} again: "
+            "it will not know of later writes, and could repeat them."
+        )
+    )
+    return 0

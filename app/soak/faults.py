@@ -1,0 +1,120 @@
+"""Refund tasks under kills, freezes, lost replies and a crash of Postgres, audited at the desk."""
+
+import random
+import signal
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from langgraph.types import Command
+
+from surefoot.core import Status
+from surefoot.evals import Fault
+from surefoot.graph.queue import Job
+
+from .cluster import Cluster
+from .rig import Rig, config_of
+
+WORKERS = 4
+_RATES = {Fault.REPLY_LOST: 0.08, Fault.ERROR_AFTER_COMMIT: 0.02, Fault.REQUEST_LOST: 0.02}
+_WATCHED = 200  # unfinished tasks, oldest first
+
+
+@dataclass
+class Audit:
+    tasks: int
+    statuses: Counter[str]
+    unaccounted: int  # tasks that did not end, or whose job gave no result
+    duplicates: int  # drafts past the first for an order
+    false_successes: int
+    faults: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0
+
+    @property
+    def passed(self) -> bool:
+        return not (self.unaccounted or self.duplicates or self.false_successes)
+
+
+class _Saboteur:
+    """Kills or freezes a random worker every `gap` seconds or so."""
+
+    def __init__(self, rig: Rig, seed: int, gap: float, takeover: float) -> None:
+        self.done: Counter[str] = Counter()
+        self._fleet, self._rng = rig.fleet, random.Random(seed)
+        self._gap, self._takeover = gap, takeover
+        self._workers = [self._fleet.start() for _ in range(WORKERS)]
+        self._thaws: dict[int, float] = {}
+        self._next = time.monotonic() + gap
+
+    def act(self) -> None:
+        now = time.monotonic()
+        for place in [place for place, at in self._thaws.items() if at <= now]:
+            self._fleet.send(self._workers[place], signal.SIGCONT)
+            del self._thaws[place]
+        if now < self._next:
+            return
+        self._next = now + self._rng.uniform(0.5, 1.5) * self._gap
+        place = self._rng.choice([n for n in range(WORKERS) if n not in self._thaws])
+        if len(self._thaws) < WORKERS // 2 and self._rng.random() < 0.5:
+            self._fleet.send(self._workers[place], signal.SIGSTOP)
+            # Some wake in time, and some long after their threads have been taken.
+            self._thaws[place] = now + self._rng.uniform(0.5, 4) * self._takeover
+            self.done["SIGSTOP"] += 1
+        else:
+            self._fleet.send(self._workers[place], signal.SIGKILL)
+            self._workers[place] = self._fleet.start()
+            self.done["kill -9"] += 1
+
+
+def soak(
+    rig: Rig, cluster: Cluster, *, seed: int, gap: float, takeover: float, limit: float
+) -> Audit:
+    """Everything is submitted twice. Unknown results are left to the workers' sweeper."""
+    started = time.monotonic()
+    rig.proxy.randomize(_RATES, seed=seed)
+    jobs = {order: rig.submit(order) for order in rig.orders * 2}
+    saboteur = _Saboteur(rig, seed, gap, takeover)
+    unfinished, approved = list(rig.orders), set[str]()
+    while unfinished and time.monotonic() - started < limit:
+        saboteur.act()
+        if len(unfinished) <= len(rig.orders) / 2 and not saboteur.done["Postgres crash"]:
+            cluster.stop()
+            cluster.start()
+            saboteur.done["Postgres crash"] += 1
+        watched = unfinished[:_WATCHED]
+        unfinished[:_WATCHED] = [o for o in watched if not _attend(rig, jobs, o, approved)]
+        time.sleep(0.3)
+    found = audit(rig, jobs)
+    found.faults = saboteur.done + Counter(s.fault.value for s in rig.proxy.writes if s.fault)
+    found.seconds = time.monotonic() - started
+    return found
+
+
+def _attend(rig: Rig, jobs: dict[str, Job], order: str, approved: set[str]) -> bool:
+    """Approve what waits for it. True once this task needs nothing more from here."""
+    if (thread := rig.thread(order)) is None:
+        return False
+    if thread.status == Status.WAITING_APPROVAL:
+        for question in rig.queue.agent.get_state(config_of(order)).interrupts:
+            if question.value["id"] not in approved:
+                approved.add(question.value["id"])
+                approval: Command[str] = Command(resume={question.id: {"type": "approve"}})
+                for _ in range(2):
+                    jobs[order] = rig.queue.submit(approval, config_of(order))
+    return thread.status.ended and jobs[order].poll() is not None
+
+
+def audit(rig: Rig, jobs: dict[str, Job]) -> Audit:
+    """Compare what each thread claims with what the desk has."""
+    drafts = defaultdict(list)
+    for draft in rig.desk.drafts():
+        drafts[draft["order_id"]].append(draft["amount"])
+    found = Audit(len(rig.orders), Counter(), 0, 0, 0)
+    for order in rig.orders:
+        thread = rig.thread(order)
+        found.statuses[thread.status.value if thread else "never started"] += 1
+        found.unaccounted += not (thread and thread.status.ended and jobs[order].poll())
+        found.duplicates += max(len(drafts[order]) - 1, 0)
+        if thread and thread.status == Status.SUCCEEDED:
+            found.false_successes += drafts[order] != [rig.desk.order(order)["refundable"]]
+    return found
