@@ -18,7 +18,8 @@ from surefoot.journal import open_journal
 from surefoot.nodes import Harness, new_id
 from surefoot.tools import drive, offload
 
-from .door import Undo, Visit, check_tenant
+from .admission import Undo
+from .door import Visit, check_tenant
 from .inputs import Input, read_messages, read_thread_id
 from .shortcuts import Untraced
 from .wiring import wire

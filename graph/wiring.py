@@ -1,5 +1,6 @@
 """Joining the nodes into a LangGraph graph, as the transition table says."""
 
+import json
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -124,5 +125,7 @@ def wire(harness: Harness) -> StateGraph[Any, Any, Any, Any]:
     builder.add_edge(START, "assemble_context")
     if schema := harness.response_format:
         key = "structured_response"
-        builder.channels[key] = nodes.Revived(schema, schema.model_validate, key)
+        builder.channels[key] = nodes.Revived(
+            schema, lambda value: schema.model_validate_json(json.dumps(value)), key
+        )
     return builder

@@ -94,8 +94,8 @@ class SqliteDatabase(Database):
             if durable != connection.durable:
                 raw.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.durable = durable
+            raw.execute("BEGIN IMMEDIATE")
             try:
-                raw.execute("BEGIN IMMEDIATE")
                 yield connection
                 raw.commit()
             finally:

@@ -44,7 +44,7 @@ def test_every_public_name_loads_and_is_in_the_reference():
 
 
 def test_importing_loads_no_framework_and_makes_no_file(tmp_path):
-    code = "import sys, surefoot.app, surefoot.journal; from surefoot import Budget; print(*sys.modules)"
+    code = "import sys, surefoot.app, surefoot.journal; surefoot.Budget; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert not {"langgraph", "langchain_core", "pydantic"} & set(loaded)
     assert not list(tmp_path.iterdir())

@@ -37,7 +37,7 @@ def source(tmp_path_factory):
 
 
 def install(requirement, folder):
-    """Dependencies are borrowed from this environment; a .pth line does not bring our own install."""
+    """Dependencies are borrowed from this environment, without its editable install of ours."""
     venv.create(folder / "env", symlinks=True)
     python = folder / "env/bin/python"
     [packages] = (folder / "env/lib").glob("*/site-packages")

@@ -64,7 +64,10 @@ ROWS = {
             Workload(50, tools=200),
         )
     ],
-    "flat": [Row("read step", Workload(n), ()) for n in (20, 2000)],
+    "flat": [Row("last 40 steps", Workload(n), (), take=measure.last_steps) for n in (40, 2020)],
+    "memory": [
+        Row("KiB of peak memory", Workload(n), (), take=measure.memory) for n in (200, 2000)
+    ],
 }
 
 

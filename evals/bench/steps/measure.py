@@ -7,10 +7,12 @@ import sqlite3
 import subprocess
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .harnesses import opened
 from .workload import Workload
@@ -52,6 +54,37 @@ async def steps(name: str, workload: Workload, database: Path, interface: str) -
             if waiting := getattr(runner, interface)("job"):
                 await waiting
         sample.disk = (_kib(database) - empty) / workload.steps
+    return sample
+
+
+async def last_steps(name: str, workload: Workload, database: Path, interface: str) -> Sample:
+    """The last 40 steps of a run, which span a fold."""
+    times: list[tuple[float, float]] = []
+    async with opened(name, workload, database) as runner:
+        chat = runner.graph.harness.proposer.chat
+        script = chat.play
+
+        def stamped(messages: Any) -> Any:
+            times.append((time.perf_counter(), time.process_time()))
+            return script(messages)
+
+        chat.play = stamped
+        runner.invoke("job")
+    span = times[-41:]
+    wall, cpu = (
+        (end - start) * 1000 / (len(span) - 1) for start, end in zip(span[0], span[-1], strict=True)
+    )
+    return Sample(wall, cpu)
+
+
+async def memory(name: str, workload: Workload, database: Path, interface: str) -> Sample:
+    """Peak memory in place of disk. Tracing slows the run, so its times mean little."""
+    async with opened(name, workload, database) as runner:
+        tracemalloc.start()
+        with _timed(workload.steps) as sample:
+            runner.invoke("job")
+        sample.disk = tracemalloc.get_traced_memory()[1] / 1024 / workload.steps
+        tracemalloc.stop()
     return sample
 
 
