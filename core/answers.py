@@ -24,7 +24,9 @@ class Refused(Exception):
 def unwrap_answers(resume: Any) -> list[tuple[list[str], Any]]:
     """Each answer in a resume value, with the names that it gives for its question."""
     resume = from_text(resume) if isinstance(resume, str) else resume
-    keyed = isinstance(resume, Mapping) and resume and not resume.keys() & {"type", "decisions"}
+    keyed = (
+        isinstance(resume, Mapping) and resume and not resume.keys() & {"type", "decisions", "id"}
+    )
     pairs = [([str(key)], value) for key, value in resume.items()] if keyed else [([], resume)]
     return [_unwrap(names, answer) for names, answer in pairs]
 
@@ -33,6 +35,7 @@ def _unwrap(names: list[str], answer: Any) -> tuple[list[str], Any]:
     answer = from_text(answer) if isinstance(answer, str) else answer
     if not isinstance(answer, Mapping):
         return names, answer
+    answer = dict(answer)
     if answer.get("id"):
         names = [*names, str(answer["id"])]
     match answer.get("decisions"):

@@ -1,6 +1,7 @@
 """What tools, hooks and checks are given."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -39,6 +40,7 @@ class Operation:
 
     `receipt` is what the tool returned, once it has. `cancelled` is set when the harness stops
     waiting, so that a long sync tool can give up. In an undo, `undoes` is the write to take back.
+    In a policy, `sources(value)` says where a value was seen: "user", "field" or "untrusted".
     """
 
     id: str
@@ -49,6 +51,9 @@ class Operation:
     receipt: Any = None
     state: OperationState | None = None
     undoes: "Operation | None" = None
+    sources: Callable[[Any], set[str]] = field(
+        default=lambda value: set(), repr=False, compare=False
+    )
     cancelled: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
 
     @classmethod

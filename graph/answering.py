@@ -16,13 +16,13 @@ def take_answer(run: Run, resume: Any, checkpoint_id: str | None) -> None:
     question, given = _match(run, resume, checkpoint_id)
     if question.overdue(run.now):
         return  # the gate ends the task, as it would have without an answer
-    answer = run.clean(read_answer(question.kind, question.allowed, given))
+    answer = read_answer(question.kind, question.allowed, run.clean(given))
     if answer["type"] == "recheck":
         return
     task = run.harness.journal.task(run.thread_id, question.task_id)
     assert task
-    if answer["type"] not in _HARMLESS and run.parent is None:
-        _check_approver(run, task.requesters)
+    if answer["type"] not in _HARMLESS:
+        _check_approver(run, run.root.task.requesters if run.parent else task.requesters)
     if answer["type"] == "edit" and "child" not in question.binding:
         answer["args"] = _edited(run, question, answer)
     if answer["type"] == "not_applied":
@@ -54,6 +54,8 @@ def _match(run: Run, resume: Any, checkpoint_id: str | None) -> tuple[Question, 
         if names and own.issuperset(names):
             return question, answer
     names, answer = answers[0]
+    if names:
+        read_answer(question.kind, question.allowed, run.clean(answer))  # the likelier mistake
     how = f'Add "id": "{question.id}" to answer this one.'
     if names or (checkpoint_id and checkpoint_id not in own):
         named = names[0] if names else f"checkpoint {checkpoint_id}"
@@ -64,7 +66,7 @@ def _match(run: Run, resume: Any, checkpoint_id: str | None) -> tuple[Question, 
 
 
 def _check_approver(run: Run, requesters: list[str]) -> None:
-    harness, caller = run.harness, run.caller
+    harness, caller = run.harness, run.root.caller
     how = "Pass context=Identity(...) for a person who may."
     if harness.approver_scope and not (caller and harness.approver_scope in caller.scopes):
         raise Refused(f"This answer needs the permission {harness.approver_scope!r}. {how}")

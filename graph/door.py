@@ -1,38 +1,25 @@
 """What happens before and after every run: the lock, the tenant, the input and the answer."""
 
-import logging
+import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from surefoot.core import (
-    MODEL_UNAVAILABLE,
-    AccessDenied,
-    Identity,
-    InputError,
-    Refused,
-    Status,
-    ThreadBusy,
-)
-from surefoot.journal import Lease, Request, Thread
-from surefoot.nodes import Harness, Run, new_id
+from surefoot.core import AccessDenied, Identity, InputError, ThreadBusy
+from surefoot.journal import Lease, Thread
+from surefoot.nodes import Harness, Run
 from surefoot.tools import Tool, offload, pause
 
-from .answering import take_answer
+from .admission import Undo as Undo
+from .admission import admit
 from .inputs import read_input, read_thread_id
 from .wiring import notify
 
-log = logging.getLogger("surefoot")
-
 _NO_STEP_LIMIT = 10**9  # the budget ends a run, with a status; LangGraph's limit would raise
-
-
-class Undo:
-    """The input that asks for the last task's writes to be taken back."""
 
 
 @dataclass
@@ -47,6 +34,9 @@ class Visit:
     dry: bool = False
     run: Run | None = field(default=None, init=False)
     _asked_before: str | None = field(default=None, init=False)
+    # A task that is cancelled twice stops waiting for its worker thread, so `leave` can overtake.
+    _in_turn: threading.Lock = field(default_factory=threading.Lock, init=False)
+    _left: bool = field(default=False, init=False)
 
     async def _lock(self) -> None:
         """Own the thread. Whatever happens from here on, `leave` must be called."""
@@ -57,7 +47,7 @@ class Visit:
             "configurable": {**self.config["configurable"], "thread_id": thread_id},
         }
         deadline, delay = time.monotonic() + self.harness.lock_timeout, 0.005
-        while not await offload(self._take_thread, thread_id):
+        while not await offload(self._unless_left, self._take_thread):
             if time.monotonic() >= deadline:
                 raise ThreadBusy(
                     f"Thread {thread_id!r} is still held by another run after "
@@ -66,8 +56,12 @@ class Visit:
                 )
             await pause(delay := min(delay * 2, 0.1))
 
-    def _take_thread(self, thread_id: str) -> bool:
-        journal = self.harness.journal
+    def _unless_left(self, work: Callable[[], bool | None]) -> bool | None:
+        with self._in_turn:
+            return None if self._left else work()
+
+    def _take_thread(self) -> bool:
+        journal, thread_id = self.harness.journal, self.config["configurable"]["thread_id"]
         if (unlock := Lease.lock(journal, thread_id)) is None:
             return False
         try:
@@ -108,15 +102,15 @@ class Visit:
                 )
         elif self.input is not None and self.input is not Undo:
             run_id = (self.config.get("metadata") or {}).get("run_id")
-            self.input = read_input(self.input, _with_sub_agents(self.harness), run_id)
+            self.input = read_input(self.input, with_sub_agents(self.harness), run_id)
         await self._lock()
-        await offload(self._admit)
+        await offload(self._unless_left, self._admit)
 
     async def enter_to_edit(self) -> None:
         """For `update_state`. What was waiting for approval may no longer be what is proposed."""
         await self._lock()
-        if self.run and self.run.lease.question and self.run.lease.question.kind == "approval":
-            self.run.lease.withdraw()
+        assert self.run
+        self.run.lease.withdraw_approvals()
 
     @property
     def winding_down(self) -> bool:
@@ -134,88 +128,30 @@ class Visit:
 
     def _admit(self) -> None:
         assert self.run
-        configurable = self.config["configurable"]
-        if isinstance(self.input, dict):
-            self._receive(self.run, self.input)
-        elif self.run.lease.thread.reason == "pruned":
-            raise InputError(
-                "This thread's history has been pruned. Send a message to start a new task on it."
-            )
-        elif self.input is Undo:
-            self._receive_undo(self.run)
-        elif isinstance(self.input, Command):
-            # An answer is always to the thread as it is now, whichever checkpoint it came with.
-            configurable.pop("checkpoint_map", None)
-            self._answer(self.run, self.input.resume, configurable.pop("checkpoint_id", None))
-            self.input = None
-        elif self.run.lease.thread.reason == MODEL_UNAVAILABLE and not configurable.get(
-            "checkpoint_id"
-        ):
-            self._start_with([])
-
-    def _start_with(self, messages: list[Any]) -> None:
-        self.input = {"messages": messages, "status": Status.READY.value, "reason": None}
-        # LangGraph would drop new input that comes with the last run's metadata["run_id"].
-        self.config["configurable"]["__pregel_resuming"] = False
-
-    def _receive(self, run: Run, given: dict[str, Any], undoes: str | None = None) -> None:
-        thread = run.lease.thread
-        if thread.tenant and self.caller is None and thread.status.ended:
-            raise AccessDenied(
-                "This thread belongs to a tenant, so a new task on it needs context=Identity(...)."
-            )
-        last = [message for message in given["messages"] if isinstance(message, HumanMessage)][-1]
-        run.lease.receive(
-            Request(
-                thread_id=thread.id,
-                id=str(last.id),
-                identity=self.caller.record() if self.caller else None,
-                inputs=given.get("inputs"),
-                scope=given.get("scope"),
-                undoes=undoes,
-            )
-        )
-        self._start_with(given["messages"])
-
-    def _receive_undo(self, run: Run) -> None:
-        thread, journal = run.lease.thread, self.harness.journal
-        task = journal.task(thread.id, thread.task_id or "")
-        if task and task.undoes and not thread.status.ended:
-            self.input = None  # an undo was cut short, and goes on
-            return
-        if task is None or not (task.undoes or thread.status in (Status.FAILED, Status.CANCELLED)):
-            raise InputError(
-                f"Only a failed or cancelled task can be undone, and this one is {thread.status}."
-                + ("" if thread.status.ended else " Cancel it first.")
-            )
-        self.caller = run.caller = self.caller or Identity(**task.identity)
-        message = HumanMessage("Undo the writes of the last task.", id=new_id())
-        self._receive(run, {"messages": [message]}, undoes=task.undoes or task.id)
-
-    def _answer(self, run: Run, resume: Any, checkpoint_id: str | None) -> None:
-        try:
-            take_answer(run, resume, checkpoint_id)
-        except Refused as refusal:
-            run.refusal = str(refusal)
-            log.info("An answer on thread %r was refused: %r", run.thread_id, run.refusal)
+        self.input = admit(self.run, self.input, self.config)
 
     async def leave(self) -> None:
-        if (run := self.run) is None:
+        self._left = True
+        if (run := await offload(self._release)) is None:
             return
-        self.run = None
-        await offload(self._release, run)
         question, listener = run.lease.question, self.harness.on_wait
         if listener and question and question.id != self._asked_before and not self.dry:
             news = {"thread_id": run.thread_id, "tenant": run.lease.thread.tenant}
             await notify(run, listener, {**news, **question.payload})
 
-    def _release(self, run: Run) -> None:
+    def _release(self) -> Run | None:
+        with self._in_turn:
+            run, self.run = self.run, None
+        if run is None:
+            return None
         try:
             while run.cleanups:
                 run.cleanups.popitem()[1]()
         finally:
-            self.harness.runs.pop(run.thread_id, None)
+            if self.harness.runs.get(run.thread_id) is run:
+                del self.harness.runs[run.thread_id]
             run.lease.release()
+        return run
 
 
 def check_tenant(thread: Thread | None, caller: Identity | None) -> None:
@@ -225,9 +161,9 @@ def check_tenant(thread: Thread | None, caller: Identity | None) -> None:
         )
 
 
-def _with_sub_agents(harness: Harness) -> dict[str, Tool]:
+def with_sub_agents(harness: Harness) -> dict[str, Tool]:
     tools = dict(harness.tools)
     for tool in harness.tools.values():
         if child := getattr(tool.target, "harness", None):
-            tools = _with_sub_agents(child) | tools
+            tools = with_sub_agents(child) | tools
     return tools

@@ -20,12 +20,12 @@ from surefoot.core import (
     too_deep,
     unwrap_answers,
 )
-from surefoot.journal.submissions import Submission, Submissions
+from surefoot.journal import Submission, Submissions
 from surefoot.nodes import new_id
 from surefoot.tools import drive, offload, pause, plain_data
 
 from .agent import Agent, Context
-from .door import _with_sub_agents, check_tenant
+from .door import check_tenant, with_sub_agents
 from .inputs import read_input, read_thread_id
 
 MAX_ID = 128
@@ -85,7 +85,7 @@ class Queue:
 
     def _message(self, input: Any, thread_id: str, identity: dict[str, Any] | None) -> Submission:
         # With a fixed seed, equal messages that have no id are given equal ones.
-        request = read_input(input, _with_sub_agents(self.agent.harness), "queued")
+        request = read_input(input, with_sub_agents(self.agent.harness), "queued")
         messages = request["messages"]
         content = plain_data({**request, "messages": messages_to_dict(messages)})
         fingerprint = digest(content, identity)

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 from typing import Any, TypeVar
 
 from surefoot.core import Meter, Status, ThreadBusy
@@ -31,6 +32,7 @@ from .totals import count_tasks
 T = TypeVar("T")
 
 _ONE_TASK = "thread_id = ? AND id = ?"
+_SURE_SECONDS = 0.4  # no engine takes a lock away from an owner that was heard from so recently
 
 
 class Lease:
@@ -44,7 +46,6 @@ class Lease:
     def __init__(self, journal: Journal, thread: Thread, unlock: Unlock) -> None:
         """Take over `thread`, whose lock the caller holds."""
         self.journal = journal
-        self.thread = replace(thread, epoch=thread.epoch + 1)
         self.task: TaskRecord | None = None
         self.meter: Meter | None = None
         self.cancel: str | None = None
@@ -53,9 +54,15 @@ class Lease:
         self._events: deque[Event] = deque()
         self._mutex = threading.RLock()
         self._unlock = unlock
+        self._released = self._asked = False
+        self._fenced_at = monotonic()
         with journal.database.writing() as session:
-            if not THREADS.update(session, {"epoch": self.thread.epoch}, "id = ?", thread.id):
-                THREADS.insert(session, self.thread)
+            THREADS.insert(session, thread)
+            # The lock may have been lost since `thread` was read, and an earlier owner written on.
+            epoch = {"epoch": thread.epoch + 1}
+            if not THREADS.update(session, epoch, "id = ? AND epoch = ?", thread.id, thread.epoch):
+                raise _taken_over(thread)
+            self.thread = self._saved = THREADS.first(session, "id = ?", thread.id) or thread
             in_order = "thread_id = ? ORDER BY position"
             self.operations = {e.id: e for e in OPERATIONS.select(session, in_order, thread.id)}
             self.questions = {q.id: q for q in QUESTIONS.select(session, in_order, thread.id)}
@@ -67,10 +74,18 @@ class Lease:
     def lock(journal: Journal, thread_id: str) -> Unlock | None:
         return journal.database.try_lock(f"thread {thread_id}")
 
+    @property
+    def surely_held(self) -> bool:
+        """False after a stall, in which the thread may have been taken over. A commit tells."""
+        return monotonic() - self._fenced_at <= _SURE_SECONDS
+
     def release(self) -> None:
         try:
-            self.commit(lambda session: count_tasks(session, self.thread))
+            with self._mutex:
+                # A question that a power cut could take back would let its answer land on another.
+                self.commit(lambda session: count_tasks(session, self.thread), durable=self._asked)
         finally:
+            self._released = True
             if self.journal.leases.get(self.thread.id) is self:
                 del self.journal.leases[self.thread.id]
             self._unlock()
@@ -81,8 +96,13 @@ class Lease:
         with self._mutex:
             queues: list[deque[Any]] = [self._queue, self._events, self.checkpoints]
             batches = changes, events, checkpoints = [list(queue) for queue in queues]
+            if self._released:
+                if action or any(batches):
+                    raise ThreadBusy(f"This run has let go of thread {self.thread.id!r}.")
+                return None
+            thread, began = self.thread, monotonic()
             with self.journal.database.writing(durable=durable) as session:
-                self._fence(session)
+                self._fence(session, thread)
                 for change in changes:
                     change(session)
                 if events:
@@ -95,22 +115,16 @@ class Lease:
             for queue, batch in zip(queues, batches, strict=True):
                 for _ in batch:
                     queue.popleft()
+            self._saved, self._fenced_at = thread, began
             return result
 
-    def _fence(self, session: Session) -> None:
-        thread = self.thread
-        if not session.execute(
-            "UPDATE surefoot_threads SET steps = ?, task_id = ?, status = ?, reason = ?, "
-            "updated_at = ? WHERE id = ? AND epoch = ? RETURNING 1",
-            [
-                *(thread.steps, thread.task_id, thread.status.value, thread.reason),
-                *(thread.updated_at, thread.id, thread.epoch),
-            ],
-        ):
-            raise ThreadBusy(
-                f"Another process has taken over thread {thread.id!r}, so this run has stopped. "
-                "Read the thread's state for the outcome."
-            )
+    def _fence(self, session: Session, thread: Thread) -> None:
+        # Only what has changed is set, since an indexed column costs a page even when it has not.
+        saved = vars(self._saved)
+        changes = {name: value for name, value in vars(thread).items() if value != saved[name]}
+        changes["updated_at"] = thread.updated_at
+        if not THREADS.update(session, changes, "id = ? AND epoch = ?", thread.id, thread.epoch):
+            raise _taken_over(thread)
 
     def _save_spending(self, session: Session) -> None:
         """Save the meter, and learn in the same statement whether the task was cancelled."""
@@ -132,13 +146,18 @@ class Lease:
         if self.task and (status.ended or status.paused or self.thread.status.paused):
             self.change_task(status=status, reason=reason)
         self._events.append(event)
-        self.thread = replace(
-            self.thread, steps=event.step, status=status, reason=reason, updated_at=event.at
-        )
+        moved = {"steps": event.step, "status": status, "reason": reason, "updated_at": event.at}
+        self.thread = Thread(**vars(self.thread) | moved)
 
     def receive(self, request: Request) -> None:
+        """Take in a user's message. No approval from before it can be given or used after it."""
         self._queue.append(lambda session: REQUESTS.insert(session, request))
         self.thread = replace(self.thread, status=Status.READY, reason=None)
+        self.withdraw_approvals()
+
+    def has_request(self, message_id: str) -> bool:
+        with self.journal.database.reading() as session:
+            return REQUESTS.first(session, _ONE_TASK, self.thread.id, message_id) is not None
 
     def request(self, message_id: str) -> Request:
         found = self.commit(lambda s: REQUESTS.first(s, _ONE_TASK, self.thread.id, message_id))
@@ -168,6 +187,7 @@ class Lease:
 
     def ask(self, question: Question) -> None:
         self.withdraw()
+        self._asked = True
         self.question = self.questions[question.id] = question
         self._queue.append(lambda session: QUESTIONS.insert(session, question))
 
@@ -181,6 +201,14 @@ class Lease:
         if self.question:
             self.change_question(self.question, state=QuestionState.WITHDRAWN)
 
+    def withdraw_approvals(self, subject: str | None = None) -> None:
+        """Void those that wait, or were given and not used: about one call, or about all."""
+        for question in list(self.questions.values()):
+            live = question.state in (QuestionState.OPEN, QuestionState.ANSWERED)
+            consents = question.kind == "approval" and question.answer.get("type") != "reject"
+            if live and consents and subject in (None, question.subject):
+                self.change_question(question, state=QuestionState.WITHDRAWN)
+
     def begin(self, entry: Entry, approval: Question | None) -> bool:
         """Save the intent to disk and spend its approval, atomically.
 
@@ -189,8 +217,7 @@ class Lease:
         used = {"state": QuestionState.USED}
 
         def insert(session: Session) -> bool:
-            later = "business_key = ? AND turn >= ?"
-            if self.cancel or OPERATIONS.first(session, later, entry.business_key, entry.turn):
+            if self.cancel or _overtaken(session, entry):
                 return False
             if entry.id in self.operations:  # an earlier try provably never left
                 session.execute(
@@ -202,6 +229,7 @@ class Lease:
             return inserted
 
         if saved := bool(self.commit(insert, durable=True)):
+            self.operations.pop(entry.id, None)  # they are kept in the order of their intents
             self._remember(entry)
             if approval:
                 self.questions[approval.id] = replace(approval, state=QuestionState.USED)
@@ -226,3 +254,16 @@ class Lease:
         if not entry.state.open:
             del self.open_operations[entry.id]
         return entry
+
+
+def _overtaken(session: Session, entry: Entry) -> bool:
+    """Whether the gate had not seen the latest write with this key."""
+    later = "business_key = ? AND turn >= ? AND id <> ?"
+    return OPERATIONS.first(session, later, entry.business_key, entry.turn, entry.id) is not None
+
+
+def _taken_over(thread: Thread) -> ThreadBusy:
+    return ThreadBusy(
+        f"Another process has taken over thread {thread.id!r}, so this run has stopped. "
+        "Read the thread's state for the outcome."
+    )

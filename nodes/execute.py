@@ -24,7 +24,7 @@ from .gate import Proposal, still_passed
 from .outcomes import conclude, trust_in
 from .questions import Suspended, ask
 from .run import Cancelled, Run
-from .sending import send, use_answer
+from .sending import kept_artifact, send, use_answer
 from .transcript import Outcome, Trust, mark, result
 
 
@@ -167,7 +167,7 @@ def _observation(run: Run, proposal: Proposal, output: Output) -> ToolMessage:
             "trust": Trust.UNVERIFIED if tool.verify else trust_in(run, tool.name),
             "at": int(run.now),
             "version": version,
-            "artifact": output.artifact,
+            "artifact": kept_artifact(run, output),
             "json": None if isinstance(value, str) or output.blocks else True,
             **output.noted,
         },

@@ -43,8 +43,9 @@ def ask(run: Run, hold: Hold, *, then: str) -> str:
         lease.change_question(asked, payload=payload, node=then)
     else:
         question_id, expires_at = f"q_{new_id()[-12:]}", hold.expires_at
-        if hold.kind == "approval" and expires_at is None:
-            expires_at = run.now + run.harness.approval_expires
+        if hold.kind == "approval":
+            lease.withdraw_approvals(hold.subject)
+            expires_at = expires_at or run.now + run.harness.approval_expires
         asked = Question(
             id=question_id,
             thread_id=run.thread_id,
@@ -110,11 +111,15 @@ def edited_args(run: Run, subject: str) -> dict[str, Any] | None:
     return next((edit.answer["args"] for edit in edits), None)
 
 
+def in_doubt(entry: Entry) -> dict[str, Any]:
+    """What an answer about a write holds for. One that never left is tried again under its id."""
+    return {"operation": entry.id, "intent": entry.position, "accepted": entry.state == "accepted"}
+
+
 def unknown_result(entry: Entry, code: str, reason: str, **options: Any) -> Hold:
     evidence = {"operation": entry.summary(), "first_sent": timestamp(entry.created_at)}
-    binding = {"operation": entry.id, "accepted": entry.state == "accepted"}
     return Hold(
-        **{"subject": entry.id, "binding": binding, "evidence": evidence, **options},
+        **{"subject": entry.id, "binding": in_doubt(entry), "evidence": evidence, **options},
         kind="unknown_result",
         code=code,
         reason=reason,

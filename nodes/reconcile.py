@@ -1,15 +1,17 @@
 """Find out what became of a write whose result is unknown, or have a person say."""
 
 from enum import Enum, auto
+from math import inf
+from typing import Any
 
-from surefoot.core import NotSent, OperationState, Rejected
+from surefoot.core import Finding, NotSent, OperationState, Rejected, Verdict
 from surefoot.journal import Entry, Question
-from surefoot.tools import Tool, offload
+from surefoot.tools import Tool, offload, retry_after
 
-from .dispatch import admit
+from .dispatch import admit, report
 from .gate import objection_to_resend
 from .outcomes import conclude
-from .questions import Suspended, ask, unknown_result, unused_answer
+from .questions import Suspended, ask, in_doubt, unknown_result, unused_answer
 from .run import HookFailed, Run
 from .sending import operation, received, record, send, use_answer
 
@@ -42,11 +44,13 @@ async def reconcile(run: Run) -> str:
 
 async def _settle(run: Run, entry: Entry) -> Entry:
     tool = run.harness.tools.get(entry.tool)
-    if tool and tool.built_in:  # a sub-agent, which goes on from its own journal
-        return (await send(run, tool, entry))[0]
     if (question := unused_answer(run, entry.id)) and entry.state.open:
         entry = await _obey(run, tool, entry, question)
-    return await _climb(run, tool, entry) if tool else entry
+    if tool is None or not _unsettled(entry):
+        return entry
+    if tool.delegates:  # a sub-agent goes on from its own journal
+        return (await send(run, tool, entry))[0]
+    return await _climb(run, tool, entry)
 
 
 def _unsettled(entry: Entry) -> bool:
@@ -55,15 +59,11 @@ def _unsettled(entry: Entry) -> bool:
 
 async def _obey(run: Run, tool: Tool | None, entry: Entry, question: Question) -> Entry:
     answer = question.answer
-    if question.binding["accepted"] == _unsettled(entry):  # a receipt came after the question
-        use_answer(run, question)
-        return entry
     if answer["type"] == "not_applied" and tool and _unsettled(entry):
         entry, _ = await _look(run, tool, entry)
-        if not _unsettled(entry):
-            use_answer(run, question)
-            return entry
     use_answer(run, question)
+    if not entry.state.open or question.binding != in_doubt(entry):
+        return entry  # more has become known since the question was asked
     if answer["type"] == "applied":
         receipt = answer.get("receipt", entry.receipt)
         done = {"state": OperationState.DONE, "receipt": receipt, "note": None}
@@ -71,16 +71,17 @@ async def _obey(run: Run, tool: Tool | None, entry: Entry, question: Question) -
     if answer["type"] == "abandon":
         run.lease.end_task("operation_abandoned")
         return await record(run, entry, state=OperationState.ABANDONED, settled_by="person")
-    return await _send_afresh(run, tool, entry, "person")
+    return entry if tool and tool.delegates else await _send_afresh(run, tool, entry, "person")
 
 
 async def _climb(run: Run, tool: Tool, entry: Entry) -> Entry:
-    may_resend = True
+    asked_wait = 0.0  # before the next resend. Past PATIENCE there is none in this run
     for number, delay in enumerate(ROUNDS, start=1):
         if not _unsettled(entry):
             break
-        if number > 1 and not (may_resend and _dedupes(run, tool, entry)):
-            delay = max(delay, _until_settled(run, tool, entry))
+        may_resend = asked_wait <= PATIENCE and _dedupes(run, tool, entry)
+        if number > 1:
+            delay = max(delay, asked_wait if may_resend else _until_settled(run, tool, entry))
         await run.sleep(delay, watching=False)
         entry, in_flight = await _refresh(run, entry)
         if not _unsettled(entry):
@@ -90,8 +91,8 @@ async def _climb(run: Run, tool: Tool, entry: Entry) -> Entry:
             break
         if found is Lookup.ABSENT and not in_flight:
             entry = await _send_afresh(run, tool, entry, "lookup")
-        elif may_resend and _dedupes(run, tool, entry):
-            entry, may_resend = await _resend_same_key(run, tool, entry)
+        elif may_resend:
+            entry, asked_wait = await _resend_same_key(run, tool, entry)
         elif not (tool.lookup or in_flight):
             break
     return entry
@@ -127,12 +128,15 @@ async def _look(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, Lookup]:
         return entry, Lookup.NO_ANSWER
     asked_at = run.now
     try:
-        receipt = run.clean(await run.hook(tool.lookup, operation(run, entry), tool.timeout))
+        receipt = _read_receipt(
+            run, await run.hook(tool.lookup, operation(run, entry), tool.timeout)
+        )
     except HookFailed as failure:
         run.log("ladder", {"rung": "lookup", "error": str(failure)})
         return entry, Lookup.NO_ANSWER
     run.log("ladder", {"rung": "lookup", "found": bool(receipt)})
     if receipt:
+        await report(run, tool.service, failed=False)  # only the reply was lost
         return await record(run, entry, **received(run, tool, receipt, "lookup")), Lookup.EMPTY
     if tool.settles_within is None or entry.ended_at is None:
         return entry, Lookup.EMPTY
@@ -142,13 +146,25 @@ async def _look(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, Lookup]:
     )
 
 
-async def _resend_same_key(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, bool]:
-    """Resend to a service that dedupes. Also says whether another resend could help."""
-    after_a_pause = entry.id not in run.tries
+def _read_receipt(run: Run, found: Any) -> Any:
+    """What a lookup found, as data. Anything at all would read as a receipt once it is text."""
+    meant_as_no = isinstance(found, BaseException | Verdict | Finding) or callable(found)
+    if meant_as_no or type(found) is object or hasattr(found, "raise_for_status"):
+        raise HookFailed(f"it returned a {type(found).__name__}, not a receipt or None")
+    try:
+        return run.clean(found) if found else None
+    except Exception as error:  # such as an array, which is neither true nor false
+        raise HookFailed(run.describe(error)) from error
+
+
+async def _resend_same_key(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, float]:
+    """Resend to a service that dedupes. Also says how long it is until another could help."""
+    waited = run.now - (entry.ended_at or run.now) > PATIENCE
+    after_a_pause = entry.id not in run.tries or waited
     if objection := await objection_to_resend(run, tool, entry, recheck=after_a_pause):
-        return await record(run, entry, note=f"It was not sent again: {objection}"), False
-    entry, error = await _resend(run, tool, entry)
-    return entry, not isinstance(error, Rejected)
+        return await record(run, entry, note=f"It was not sent again: {objection}"), inf
+    entry, error = await _resend(run, tool, entry, may_have_landed=True)
+    return entry, inf if isinstance(error, Rejected) else retry_after(error) if error else 0
 
 
 async def _send_afresh(run: Run, tool: Tool | None, entry: Entry, proof: str) -> Entry:
@@ -157,7 +173,7 @@ async def _send_afresh(run: Run, tool: Tool | None, entry: Entry, proof: str) ->
         await objection_to_resend(run, tool, entry, recheck=True) if tool else "no such tool"
     )
     if tool and not objection:
-        entry, error = await _resend(run, tool, entry)
+        entry, error = await _resend(run, tool, entry, may_have_landed=False)
         if not isinstance(error, Rejected):
             return entry
         # The "no" could be to a duplicate, if the proof was wrong after all.
@@ -169,11 +185,15 @@ async def _send_afresh(run: Run, tool: Tool | None, entry: Entry, proof: str) ->
     return await record(run, entry, state=OperationState.NOT_SENT, note=objection, settled_by=proof)
 
 
-async def _resend(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, BaseException | None]:
+async def _resend(
+    run: Run, tool: Tool, entry: Entry, *, may_have_landed: bool
+) -> tuple[Entry, BaseException | None]:
     try:
         await admit(run, tool.service, watching=False)
     except NotSent as broken:
         return entry, broken
+    if may_have_landed and not _dedupes(run, tool, entry):  # hooks and rate limits take time
+        return entry, None
     changes = {"state": OperationState.SENDING, "sends": entry.sends + 1, "ended_at": None}
     claimed = await offload(run.lease.change, entry, receipt=None, **changes)
     if claimed is None:  # an earlier send has just ended

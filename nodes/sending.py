@@ -1,5 +1,6 @@
 """Sending a journaled write once, and recording what came of it."""
 
+import logging
 import time
 from concurrent.futures import Future
 from functools import partial
@@ -12,15 +13,19 @@ from surefoot.core import (
     Operation,
     OperationState,
     Rejected,
+    StorageError,
+    ThreadBusy,
     shorten,
     to_text,
 )
 from surefoot.journal import Entry, Question, QuestionState
-from surefoot.tools import Call, Output, Tool, in_background, offload
+from surefoot.tools import Call, Output, Tool, in_background, offload, retry_after
 
 from .dispatch import call_built_in, report, start
 from .questions import Suspended
 from .run import Cancelled, Run
+
+log = logging.getLogger("surefoot")
 
 # A write that is about to return is worth waiting for, even after a cancel.
 _CANCEL_GRACE_SECONDS = 1.5
@@ -81,39 +86,48 @@ def use_answer(run: Run, question: Question | None) -> None:
         run.lease.change_question(question, state=QuestionState.USED)
 
 
+def kept_artifact(run: Run, output: Output) -> Any:
+    return run.clean(output.artifact) if run.identity.credentials else output.artifact
+
+
 async def send(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, BaseException | None]:
     """Call the tool for an entry whose intent is on disk. Returns the entry and any error."""
+    if not run.lease.surely_held:
+        await run.commit()
     run.tries[entry.id] = run.tries.get(entry.id, 0) + 1
     op = operation(run, entry)
-    call = None
+    call, failure = None, None
     try:
         if tool.built_in:
             receipt = await call_built_in(run, tool, entry.args, op)
         else:
             call = start(run, tool, entry.args, op, entry.subject.rpartition(":")[2])
-            watch_late = partial(_await_late, run, tool, entry, call, op)
-            run.cleanups[entry.id] = watch_late
+            # Until the outcome is on disk, so that a run that is torn down loses no receipt.
+            run.cleanups[entry.id] = partial(_await_late, run, tool, entry, call, op)
             receipt = await call.result(tool.timeout, _CancelWatch(run, op))
-    except Suspended:
-        raise
     except (Exception, SystemExit) as error:
-        failure = error
+        if tool.built_in and isinstance(error, Suspended | StorageError | ThreadBusy):
+            raise
+        failure, changes = error, _failed(run, error, entry)
     else:
-        run.cleanups.pop(entry.id, None)
-        await report(run, tool.service, failed=False)
         if isinstance(receipt, Output):
-            run.memo[f"artifact of {entry.id}"] = receipt.artifact
+            run.memo[f"artifact of {entry.id}"] = kept_artifact(run, receipt)
         changes = received(run, tool, receipt, "reply" if entry.sends == 1 else "resend")
-        return await record(run, entry, ended_at=run.now, **changes), None
-    if not isinstance(failure, Cancelled):
-        await report(run, tool.service, failed=not isinstance(failure, Rejected))
-    changes = _failed(run, failure, entry)
-    if call and not (call.future.done() and call.future.exception() is failure):
-        entry = await record(run, entry, **changes)
-        await offload(run.cleanups.pop(entry.id))
-        return entry, failure
+    if (
+        failure is not None
+        and call
+        and not (call.future.done() and call.future.exception() is failure)
+    ):
+        await offload(run.cleanups.pop(entry.id))  # we gave up on it, and it runs on
+    else:
+        changes["ended_at"] = run.now
+    entry = await record(run, entry, **changes)
     run.cleanups.pop(entry.id, None)
-    return await record(run, entry, ended_at=run.now, **changes), failure
+    if not isinstance(failure, Cancelled):
+        failed = failure is not None and not isinstance(failure, Rejected)
+        asked_wait = retry_after(failure) if failure else 0
+        await report(run, tool.service, failed=failed, asked_wait=asked_wait)
+    return entry, failure
 
 
 def _failed(run: Run, error: BaseException, entry: Entry) -> dict[str, Any]:
@@ -130,13 +144,19 @@ def _await_late(run: Run, tool: Tool, entry: Entry, call: Call, op: Operation) -
     end = run.harness.journal.hold_send(entry)
 
     def finish(future: Future[Any]) -> None:
-        if error := future.exception():
-            outcome = _failed(run, error, entry)
-            end(run.now, **(outcome if outcome["state"].void else {}))
-        else:
-            end(run.now, **received(run, tool, future.result(), "late_reply"))
+        if (error := future.exception()) is None:
+            outcome = received(run, tool, future.result(), "late_reply")
+        elif not (outcome := _failed(run, error, entry))["state"].void:
+            outcome = {}
+        try:
+            end(run.now, **outcome)
+        except StorageError as trouble:
+            log.warning("The late outcome of %s is left to reconcile: %s", entry.id, trouble)
 
-    call.future.add_done_callback(lambda future: in_background(partial(finish, future)))
+    if call.future.done():
+        finish(call.future)
+    else:
+        call.future.add_done_callback(lambda future: in_background(partial(finish, future)))
 
 
 class _CancelWatch:

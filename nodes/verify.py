@@ -1,5 +1,6 @@
 """Check the outside world: after a write, after a suspect read, and before claiming success."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from surefoot.core import (
     shorten,
 )
 from surefoot.journal import Entry
+from surefoot.tools import is_transient
 
 from .gate import Proposal
 from .outcomes import conclude, finish, trust_in
@@ -56,7 +58,13 @@ async def _find(run: Run, hook: Callable[[Any], Any], argument: Any, timeout: fl
     """Run a check, waiting a little while it is pending. Raises HookFailed if it has no answer."""
     for delay in PENDING_ROUNDS:
         await run.sleep(delay, watching=False)
-        match await run.hook(hook, argument, timeout):
+        try:
+            found = await run.hook(hook, argument, timeout)
+        except HookFailed as failure:
+            if delay == PENDING_ROUNDS[-1] or not _may_pass(failure.__cause__):
+                raise
+            continue
+        match found:
             case True:
                 return Passed()
             case False:
@@ -71,6 +79,11 @@ async def _find(run: Run, hook: Callable[[Any], Any], argument: Any, timeout: fl
                 kind = type(other).__name__
                 raise HookFailed(f"it returned a {kind}, not Passed, Failed, Pending or a bool")
     return Pending()
+
+
+def _may_pass(error: BaseException | None) -> bool:
+    """A check only reads, so it is tried again like a read. One that hung is not."""
+    return error is not None and is_transient(error) and not isinstance(error, TimeoutError)
 
 
 async def _find_or_fail(
@@ -151,7 +164,7 @@ async def _accept(run: Run) -> str:
         )
         return ask(run, hold, then="verify")
     if run.harness.response_format:
-        run.update["structured_response"] = _answer(run).model_dump(mode="json", by_alias=True)
+        run.update["structured_response"] = json.loads(run.transcript.steps[-1].head.text)
     if checks:
         return finish(run, Status.SUCCEEDED, "checks_passed")
     return finish(run, Status.ANSWERED, "dry_run" if run.dry else "no_checks")
@@ -159,7 +172,8 @@ async def _accept(run: Run) -> str:
 
 def _show_gaps(run: Run, gaps: list[str]) -> str:
     listed = "\n".join(f"- {gap}" for gap in gaps)
-    if sum(step.note == "gap" for step in run.transcript.this_turn()) >= GAPS_SHOWN:
+    shown = sum(step.note == "gap" for step in run.transcript.this_turn())
+    if shown >= GAPS_SHOWN or run.follows_a_plan:  # plain code would only do the same again
         return finish(run, Status.FAILED, "checks_failed", f"These checks did not pass:\n{listed}")
     run.say(note("gap", f"The task is not done. These checks failed:\n{listed}\nClose the gap."))
     return "gap"

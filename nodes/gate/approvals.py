@@ -51,7 +51,6 @@ def settle_concerns(run: Run, proposal: Proposal) -> Proposal | Hold:
         return proposal
     concerns = list(proposal.concerns)
     if question and question.state == QuestionState.ANSWERED:
-        run.lease.change_question(question, state=QuestionState.WITHDRAWN)
         if question.binding["version"] != proposal.version:
             was, now = question.binding["version"], proposal.version
             concerns.append(Ask(f"The record changed from version {was} to {now} during the wait."))

@@ -31,7 +31,8 @@ def _next_calls(run: Run) -> list[ToolCall]:
 
 
 def _held_up(run: Run) -> bool:
-    return bool(run.lease.open_operations or run.lease.cancel or run.has_new_message)
+    over = run.lease.cancel or "ended" in run.progress  # `update_state` can route round the end
+    return bool(over or run.lease.open_operations or run.has_new_message)
 
 
 async def policy_gate(run: Run) -> str:

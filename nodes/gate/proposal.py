@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 from langchain_core.messages import ToolCall
 
@@ -45,10 +46,20 @@ class Proposal:
             return self.id
         if self.tool.key is None:
             return digest(run.root.thread_id, self.digest)
-        # Merging "a123" with "A123 " can cost a question; keeping them apart can cost a duplicate.
         values = [self.args.get(name) for name in self.tool.key]
-        folded = [v.strip().casefold() if isinstance(v, str) else v for v in values]
-        return digest(run.identity.tenant, self.tool.name, folded)
+        return digest(run.identity.tenant, self.tool.name, _folded(values))
+
+
+def _folded(value: Any) -> Any:
+    # Merging "a123" with "A123 " can cost a question; keeping them apart can cost a duplicate.
+    match value:
+        case str():
+            return normalize("NFKC", value).strip().casefold()
+        case list():
+            return [_folded(item) for item in value]
+        case dict():
+            return {name: _folded(item) for name, item in value.items()}
+    return value
 
 
 @dataclass(frozen=True)

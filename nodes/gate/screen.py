@@ -6,7 +6,7 @@ from langchain_core.messages import ToolCall
 
 from surefoot.core import Ask, Deny, Verdict, digest, suggest
 from surefoot.journal import Entry
-from surefoot.tools import BadArguments, Tool
+from surefoot.tools import BadArguments, Tool, offload
 
 from ..questions import Hold, about, edited_args
 from ..run import Run
@@ -98,7 +98,8 @@ def _question(run: Run, proposal: Proposal) -> Reply | Hold:
 
 async def objection_to_resend(run: Run, tool: Tool, entry: Entry, *, recheck: bool) -> str | None:
     """Why a write may not be sent again, if the world has moved on since it was passed."""
-    if await run.cancel_requested():
+    own_task = await offload(run.harness.journal.task, entry.thread_id, entry.task_id)
+    if await run.cancel_requested() or (own_task and own_task.cancel):  # a fork may be in another
         return "the task was cancelled"
     if not recheck:
         return None

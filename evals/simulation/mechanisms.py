@@ -1,0 +1,110 @@
+"""Switching one safety mechanism off, to show that the simulation notices.
+
+The product has no such switches. Each entry here patches the code that keeps a promise.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from importlib import import_module
+from itertools import count
+from math import inf
+from typing import Any
+from unittest.mock import patch
+
+from surefoot.core import NotSent, Passed, unwrap_answers
+
+Spoiler = Callable[[Any], Any]  # from the real thing to what stands in for it
+
+_turns = count()
+
+
+def _always(value: Any) -> Spoiler:
+    return lambda real: lambda *args, **options: value
+
+
+def _always_async(value: Any) -> Spoiler:
+    async def constant(*args: Any, **options: Any) -> Any:
+        return value
+
+    return lambda real: constant
+
+
+def _any_answer_fits(real: Any) -> Any:
+    def match(run: Any, resume: Any, checkpoint_id: Any) -> Any:
+        if run.lease.question is None:
+            return real(run, resume, checkpoint_id)
+        return run.lease.question, unwrap_answers(resume)[0][1]
+
+    return match
+
+
+def _approval_for_any_version(real: Any) -> Any:
+    return lambda run, question, proposal: real(
+        run, question, replace(proposal, version=question.binding["version"])
+    )
+
+
+def _lookups_settle_at_once(real: Any) -> Any:
+    return lambda run, tool, entry: real(run, replace(tool, settles_within=0), entry)
+
+
+def _policy_not_run_again(real: Any) -> Any:
+    return lambda run, tool, entry, recheck: real(run, tool, entry, recheck=False)
+
+
+def _never_flushed(real: Any) -> Any:
+    return lambda lease, action=None, durable=False: real(lease, action)
+
+
+def _unfenced(real: Any) -> Any:
+    def fence(lease: Any, session: Any, thread: Any) -> None:
+        real(lease, session, replace(thread, epoch=lease.journal.thread(thread.id).epoch))
+
+    return fence
+
+
+# Each target is "module:attribute".
+MECHANISMS: dict[str, tuple[str, Spoiler]] = {
+    "thread_lock": ("journal.lease:Lease.lock", _always(lambda: None)),
+    "fence": ("journal.lease:Lease._fence", _unfenced),
+    "flushed_intent": ("journal.lease:Lease.commit", _never_flushed),
+    "key_race": (
+        "nodes.execute:_intent",
+        lambda real: lambda run, proposal: replace(real(run, proposal), turn=next(_turns)),
+    ),
+    "repeat_rules": ("nodes.gate.screen:meet_journal", _always_async([])),
+    "unseen_receipts": ("nodes.gate.repeats:_unseen", _always([])),
+    "unknown_state": (
+        "nodes.sending:_failed",
+        lambda real: lambda run, error, entry: real(run, NotSent("failed"), entry),
+    ),
+    "resend_refusals": (
+        "nodes.sending:_failed",
+        lambda real: lambda run, error, entry: real(run, error, replace(entry, sends=1)),
+    ),
+    "dedupe_window": (
+        "nodes.reconcile:_dedupes",
+        lambda real: lambda run, tool, entry: tool.dedupes_for is not None,
+    ),
+    "settle_wait": ("nodes.reconcile:_look", _lookups_settle_at_once),
+    "calls_in_flight": ("journal.journal:Journal.in_flight", _always(False)),
+    "policy_before_resend": ("nodes.reconcile:objection_to_resend", _policy_not_run_again),
+    "policy_after_wait": ("nodes.gate.node:FRESH_SECONDS", lambda real: inf),
+    "answer_matching": ("graph.answering:_match", _any_answer_fits),
+    "approval_version": ("nodes.gate.approvals:_covers", _approval_for_any_version),
+    "approval_expiry": ("journal.records:Question.overdue", _always(False)),
+    "checks": ("nodes.verify:_find_or_fail", _always_async(Passed())),
+    "read_back": ("nodes.verify:_find", _always_async(Passed())),
+    "budget": ("core.budget:Meter.require", _always(None)),
+    "step_records": ("nodes.run:Run.log", _always(None)),
+}
+
+
+def without(mechanism: str) -> AbstractContextManager[Any]:
+    target, spoil = MECHANISMS[mechanism]
+    module, _, path = target.partition(":")
+    owner, _, name = path.rpartition(".")
+    holder = import_module(f"surefoot.{module}")
+    holder = getattr(holder, owner) if owner else holder
+    return patch.object(holder, name, spoil(getattr(holder, name)))

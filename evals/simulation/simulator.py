@@ -1,0 +1,70 @@
+"""Setting the stage once, and playing schedules on it."""
+
+import random
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from surefoot.core import FakeClock, describe_error
+from surefoot.graph import Agent
+
+from .machines import Disk, Process, calls_in_line
+from .referee import Violation
+from .schedule import Schedule
+from .service import Setup
+from .subject import Subject
+
+_START = 1_800_000_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    violation: str | None
+    story: list[str]
+    counts: Counter[str]
+
+
+class Simulator:
+    """While it is open it patches how tools are called, so run no other agent in the process."""
+
+    def __enter__(self) -> Self:
+        self._resources = ExitStack()
+        folder = self._resources.enter_context(TemporaryDirectory(prefix="surefoot-simulation-"))
+        self._path, self._clock, self._subject = Path(folder, "agent.db"), FakeClock(), Subject()
+        self._disk = Disk(self._path)
+        self._observer = Process(self._disk, lambda process, saved: None).journal
+        self._processes = [Process(self._disk, self._at_commit) for _ in range(2)]
+        self._agent_for = cache(self._build)
+        self._resources.enter_context(calls_in_line(self._clock))
+        self._resources.callback(random.setstate, random.getstate())
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._resources.close()
+
+    def _at_commit(self, process: Process, saved: bool) -> None:
+        self._subject.schedule.at_commit(process, saved)
+
+    def _build(self, setup: Setup, process: Process) -> Agent:
+        harness = self._subject.build(setup, self._path, self._clock).harness
+        return Agent.of(replace(harness, journal=process.journal, runs={}))
+
+    def run(self, seed: int) -> Outcome:
+        random.seed(seed)  # the harness's own jitter
+        self._disk.wipe()
+        FakeClock.__init__(self._clock, _START)
+        schedule = Schedule(seed, self._clock, self._observer, self._processes, self._agent_for)
+        self._subject.schedule, violation = schedule, None
+        try:
+            schedule.play()
+        except Violation as broken:
+            violation = str(broken)
+        except Exception as error:
+            violation = f"promise 5: a run raised {describe_error(error)}"
+        schedule.counts["effect"] = len(schedule.service.effects)
+        return Outcome(seed, violation, schedule.story, schedule.counts)

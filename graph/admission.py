@@ -1,0 +1,139 @@
+"""What each kind of input does to a locked thread: a message, an answer, an undo, or `None`."""
+
+import logging
+from typing import Any, cast
+
+from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
+
+from surefoot.core import OUTAGES, AccessDenied, Identity, InputError, Refused, Status
+from surefoot.journal import Request
+from surefoot.nodes import Run, new_id
+
+from .answering import take_answer
+
+log = logging.getLogger("surefoot")
+
+Start = dict[str, Any] | None  # the graph's input. With None it goes on from its checkpoint
+
+
+class Undo:
+    """The input that asks for the last task's writes to be taken back."""
+
+
+def admit(run: Run, given: Any, config: RunnableConfig) -> Start:
+    configurable = config["configurable"]
+    if isinstance(given, dict):
+        start = _receive_message(run, given, config)
+    elif run.lease.thread.reason == "pruned":
+        raise InputError(
+            "This thread's history has been pruned. Send a message to start a new task on it."
+        )
+    elif given is Undo:
+        start = _receive_undo(run)
+    elif isinstance(given, Command):
+        # An answer is always to the thread as it is now, whichever checkpoint it came with.
+        configurable.pop("checkpoint_map", None)
+        _receive_answer(run, given.resume, configurable.pop("checkpoint_id", None))
+        start = _go_on(run, config)
+    elif run.lease.thread.reason in OUTAGES and not configurable.get("checkpoint_id"):
+        start = _start_with([])
+    else:
+        start = _go_on(run, config)
+    if start:
+        # LangGraph would drop new input that comes with the last run's metadata["run_id"].
+        configurable["__pregel_resuming"] = False
+    return start
+
+
+def _start_with(messages: list[Any]) -> Start:
+    return {"messages": messages, "status": Status.READY.value, "reason": None}
+
+
+def _saved_values(run: Run, config: RunnableConfig) -> dict[str, Any]:
+    if saved := run.harness.journal.checkpointer().get_tuple(config):
+        return saved.checkpoint["channel_values"]
+    if wanted := config["configurable"].get("checkpoint_id"):
+        raise InputError(
+            f"Thread {run.thread_id!r} has no checkpoint {wanted!r}. Take one from "
+            "get_state_history(), or leave checkpoint_id out."
+        )
+    raise InputError(f"Thread {run.thread_id!r} has nothing to go on from. Send a message.")
+
+
+def _go_on(run: Run, config: RunnableConfig) -> Start:
+    """From a branch that has ended, no node would run, whatever another branch has left open."""
+    values, lease = _saved_values(run, config), run.lease
+    status = Status(values.get("status", Status.READY))
+    at_its_end = status.ended and "__start__" not in values
+    in_step = status == lease.thread.status and not lease.open_operations
+    return _start_with([]) if at_its_end and not in_step else None
+
+
+def _receive_message(run: Run, given: dict[str, Any], config: RunnableConfig) -> Start:
+    last = [message for message in given["messages"] if isinstance(message, HumanMessage)][-1]
+    if config["configurable"].get("checkpoint_id"):
+        _saved_values(run, config)  # or the thread would silently start again, empty
+    elif first_copy := _delivered_before(run, last, config):
+        if first_copy.content != last.content:
+            raise InputError(
+                f"The thread already has another message with the id {last.id!r}. "
+                "Give this one its own id, or none."
+            )
+        return _go_on(run, config)
+    return _receive(run, given, str(last.id))
+
+
+def _delivered_before(run: Run, message: BaseMessage, config: RunnableConfig) -> BaseMessage | None:
+    """Queues and double clicks deliver a message twice. It must count once."""
+    if not (run.lease.thread.steps and run.lease.has_request(str(message.id))):
+        return None
+    checkpointer = run.harness.journal.checkpointer()
+    if (saved := checkpointer.get_tuple(config)) is None:
+        return None
+    history = checkpointer.get_delta_channel_history(config=saved.config, channels=["messages"])
+    stored = (each for *_, batch in history["messages"]["writes"] for each in cast(Any, batch))
+    return next((each for each in stored if each.id == message.id), None)
+
+
+def _receive(run: Run, given: dict[str, Any], message_id: str, undoes: str | None = None) -> Start:
+    thread = run.lease.thread
+    if thread.tenant and run.caller is None and (thread.status.ended or thread.task_id is None):
+        raise AccessDenied(
+            "This thread belongs to a tenant, so a new task on it needs context=Identity(...)."
+        )
+    run.lease.receive(
+        Request(
+            thread_id=thread.id,
+            id=message_id,
+            identity=run.caller.record() if run.caller else None,
+            inputs=given.get("inputs"),
+            scope=given.get("scope"),
+            undoes=undoes,
+        )
+    )
+    return _start_with(given["messages"])
+
+
+def _receive_undo(run: Run) -> Start:
+    thread = run.lease.thread
+    task = run.harness.journal.task(thread.id, thread.task_id or "")
+    if task and task.undoes and not thread.status.ended:
+        return None  # an undo was cut short, and goes on
+    if task is None or not (task.undoes or thread.status in (Status.FAILED, Status.CANCELLED)):
+        raise InputError(
+            f"Only a failed or cancelled task can be undone, and this one is {thread.status}."
+            + ("" if thread.status.ended else " Cancel it first.")
+        )
+    run.caller = run.caller or Identity(**task.identity)
+    message = HumanMessage("Undo the writes of the last task.", id=new_id())
+    return _receive(run, {"messages": [message]}, str(message.id), task.undoes or task.id)
+
+
+def _receive_answer(run: Run, resume: Any, checkpoint_id: str | None) -> None:
+    try:
+        take_answer(run, resume, checkpoint_id)
+    except Refused as refusal:
+        run.refusal = str(refusal)
+        log.info("An answer on thread %r was refused: %r", run.thread_id, run.refusal)
