@@ -8,6 +8,7 @@ from .exports import every_thread, thread_record
 from .inspector import Inspector
 from .journal import DEFAULT_DATABASE, Health, Journal, open_journal
 from .lease import Lease
+from .moving import move
 from .pruning import PRUNED, Pruned
 from .records import (
     Attempt,
@@ -57,6 +58,7 @@ __all__ = [
     "due_threads",
     "every_thread",
     "is_held",
+    "move",
     "multiply_threads",
     "open_journal",
     "save_attempt",

@@ -50,7 +50,6 @@ def stats_from(totals: Counter[str]) -> Stats:
     statuses = {status.value: n for status in Status if (n := totals[f"status {status}"])}
     judged = sum(statuses.get(status, 0) for status in ("succeeded", "failed", "cancelled"))
     unknown = totals["unknown machine"] + totals["unknown person"] + totals["unknown still"]
-    repeats = ("verdict repeat", "verdict replay", "repeats rejected")
     return Stats(
         tasks=sum(statuses.values()),
         statuses=statuses,
@@ -58,8 +57,8 @@ def stats_from(totals: Counter[str]) -> Stats:
         unknown_results=_rate(unknown, totals["writes"]),
         recovery=_rate(totals["unknown machine"], unknown),
         still_unknown=totals["unknown still"],
-        repeats_prevented=sum(totals[name] for name in repeats),
-        denials=totals["verdict deny"],
+        repeats_prevented=totals["repeats answered"] + totals["repeats rejected"],
+        denials=totals["denials"],
         overruled=_rate(totals["held approve"] + totals["held edit"], totals["held"]),
         rejected=totals["held reject"],
         steps=_distribution(totals, "steps", 1),

@@ -70,7 +70,7 @@ def _tally(session: Session, thread: Thread, task: TaskRecord) -> dict[str, int]
     tally = Counter(_of_writes(OPERATIONS.select(session, _OF_TASK, *key)))
     gates = f"SELECT detail FROM {EVENTS.name} WHERE {_OF_TASK} AND node = 'policy_gate'"
     for (detail,) in session.execute(gates, key):
-        tally.update(f"verdict {v['verdict']}" for v in json.loads(detail).get("verdicts", ()))
+        tally.update(_of_verdicts(json.loads(detail).get("verdicts", ())))
     if thread.parent_id:  # its parent's task has its questions and its spending
         return tally
     tally.update(_of_approvals(QUESTIONS.select(session, _OF_TASK, *key)))
@@ -84,6 +84,15 @@ def _tally(session: Session, thread: Thread, task: TaskRecord) -> dict[str, int]
             bucket = next((bound for bound in BOUNDS[name] if amount <= bound), None)
             tally.update({name: amount, f"{name} {bucket}": 1})
     return tally
+
+
+def _of_verdicts(verdicts: Iterable[dict[str, str]]) -> Iterable[str]:
+    for verdict in verdicts:
+        if verdict["verdict"] in ("repeat", "replay"):
+            yield "repeats answered"
+        # The gate also says "deny" when it passes on a person's rejection.
+        elif verdict["verdict"] == "deny" and verdict["reason"].startswith("Denied"):
+            yield "denials"
 
 
 def _of_writes(entries: list[Entry]) -> Iterable[str]:

@@ -78,6 +78,8 @@ class _Site:
             self._agents, self._journal = {}, Inspector(source).journal
             return
         agents = list(source) if isinstance(source, Sequence) else [source]
+        if not all(hasattr(agent, "harness") for agent in agents):
+            raise DeclarationError("A console takes agents from build_agent(), or their database.")
         self._agents = {agent.harness.name: agent for agent in agents}
         journals = {agent.harness.journal for agent in agents}
         if len(journals) != 1 or len(self._agents) != len(agents):
