@@ -4,6 +4,7 @@ from .agent import Agent
 from .build import build_agent
 from .deciding import record_answer
 from .long_tasks import Handoff, WorkItem, WorkPlan, long_task
+from .queue import Job, Queue
 from .studio import studio_checkpointer
 from .sub_agents import agent_tool
 from .sweeper import Swept, sweep
@@ -14,6 +15,8 @@ __all__ = [
     "Agent",
     "Handoff",
     "IllegalTransition",
+    "Job",
+    "Queue",
     "Swept",
     "TRANSITIONS",
     "WorkItem",

@@ -15,6 +15,7 @@ from surefoot.core import (
     Passed,
     Rejected,
     Task,
+    from_text,
     shorten,
     to_seconds,
 )
@@ -62,12 +63,12 @@ class Handoff(BaseModel):
     @classmethod
     def of(cls, state: Mapping[str, Any]) -> "Handoff":
         """The latest hand-off in a long task's result, or in `get_state(config).values`."""
-        if isinstance(final := state.get("structured_response"), cls):
-            return final
         for message in reversed(state.get("messages", [])):
-            for call in getattr(message, "tool_calls", ()):
-                if "handoff" in call["args"]:
-                    return cls.model_validate(call["args"]["handoff"])
+            if message.type == "ai":  # each is the workflow's: a call, its answer or a report
+                calls = message.tool_calls
+                found = calls[0]["args"].get("handoff") if calls else from_text(str(message.text))
+                if isinstance(found, dict):
+                    return cls.model_validate(found)
         raise InputError("There is no hand-off yet: the work has not been laid out.")
 
 

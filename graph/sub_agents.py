@@ -78,6 +78,8 @@ class Delegate:
         shown = [{**record, "task_id": run.task.id} for record in out["operations"]]
         run.update.setdefault("operations", []).extend(shown)
         if "__interrupt__" in out:
+            if own := run.lease.operations.get(op.id):
+                run.show(own)
             raise Suspended(await offload(_relayed, run, subject, out))
         return _report(out)
 

@@ -57,9 +57,10 @@ class Arguments:
             return _finite(given)
         parsed = self._parse(given)
         _finite(parsed.model_dump(warnings=False))
-        frozen = _dump(parsed)
+        frozen = parsed.model_dump(mode="json", by_alias=True, warnings=False)
         with suppress(BadArguments):
             if frozen == given or self._parse(frozen) == parsed:
+                _make_steady(parsed, frozen)
                 return frozen
         # A validator that converts (dollars to cents, say) must not run twice.
         return given
@@ -96,12 +97,6 @@ class Arguments:
             with suppress(BadArguments):  # stored under an earlier signature
                 return self._parse(_copy(frozen)).model_dump(by_alias=True, warnings=False)
         return _copy(frozen)
-
-
-def _dump(parsed: BaseModel) -> dict[str, Any]:
-    dumped = parsed.model_dump(mode="json", by_alias=True, warnings=False)
-    _make_steady(parsed, dumped)
-    return dumped
 
 
 def _make_steady(value: Any, dumped: Any) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from langchain_core.tools import BaseTool
+from pydantic import BaseModel, create_model
 
 from surefoot.core import (
     DeclarationError,
@@ -89,7 +90,7 @@ def _decorate(
     target: Target | None, options: dict[str, Any], *, writes: bool
 ) -> Tool | Callable[[Target], Tool]:
     if target is None:
-        return lambda target: _declare(target, options, writes=writes)
+        return partial(_declare, declared=options, writes=writes)
     return _declare(target, options, writes=writes)
 
 
@@ -112,7 +113,7 @@ def _declare(target: Target, declared: dict[str, Any], *, writes: bool) -> Tool:
     tool = Tool(
         name=name,
         description="\n".join(filter(None, sentences)),
-        target=target.function if isinstance(target, Described) else target,
+        target=_to_call(target, hidden),
         arguments=arguments,
         hidden=hidden,
         writes=writes,
@@ -167,6 +168,19 @@ def _hidden_of_wrapped(tool: BaseTool) -> dict[str, str]:
         hidden |= hidden_parameters(tool._arun)
     # LangChain supplies these two itself.
     return {k: v for k, v in hidden.items() if v not in ("RunnableConfig", "InjectedToolCallId")}
+
+
+def _to_call(target: Target, hidden: Collection[str]) -> Callable[..., Any] | BaseTool:
+    if isinstance(target, Described):
+        return target.function
+    schema = target.args_schema if isinstance(target, BaseTool) else None
+    if isinstance(target, BaseTool) and isinstance(schema, type) and issubclass(schema, BaseModel):
+        # LangChain passes on only the arguments that a tool's own schema has.
+        missing: dict[str, Any] = {n: (Any, ...) for n in hidden if n not in schema.model_fields}
+        if missing:
+            wider = create_model(schema.__name__, __base__=schema, **missing)
+            return target.model_copy(update={"args_schema": wider})
+    return target
 
 
 def check_hook(label: str, hook: Any, argument: str) -> Any:

@@ -1,7 +1,8 @@
 """Calling HTTP APIs from tools, and telling apart the ways in which a call fails."""
 
-import asyncio
+import os
 import re
+from asyncio import AbstractEventLoop, get_running_loop
 from collections.abc import Awaitable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from .tool import requests_sent
 if TYPE_CHECKING:
     import httpx
 
+C = TypeVar("C")
 R = TypeVar("R")
 
 # By name, since httpx and httpx2 have the same errors as unrelated classes.
@@ -86,6 +88,8 @@ class _Exchange:
         try:
             if "json" in options:
                 options["json"] = to_jsonable_python(options["json"])
+            if self.path.count("{}") != len(self.ids):
+                raise ValueError("the path needs one {} for each id")
             path = self.path.format(*map(_segment, self.ids)) if self.ids else self.path
             request = client.build_request(self.method, path, **options)
         except Exception as error:
@@ -115,7 +119,9 @@ def _segment(value: object) -> str:
     return quote(str(value), safe="")
 
 
-class _Client(Generic[R]):
+class _Client(Generic[C, R]):
+    _library_class: str
+
     def __init__(self, base_url: str, *, timeout: float = 30, **options: Any) -> None:
         if not re.match(r"https?://[^/]", str(base_url)):
             raise DeclarationError("Give a base URL such as https://api.example.com/v1.")
@@ -125,10 +131,18 @@ class _Client(Generic[R]):
                 "Leave follow_redirects out, and use the final address as the base URL."
             )
         self._options = {"base_url": base_url, "timeout": timeout, **options}
-        self._open()
+        self._clients: dict[tuple[int, AbstractEventLoop | None], C] = {}
+        self._client(None)  # so that a wrong option fails now
 
-    def _open(self) -> None:
-        raise NotImplementedError
+    def _client(self, loop: AbstractEventLoop | None) -> C:
+        """One for each process and event loop, since connections can be shared by neither."""
+        import httpx
+
+        if (client := self._clients.get(key := (os.getpid(), loop))) is None:
+            client = getattr(httpx, self._library_class)(**self._options)
+            alive = {k: c for k, c in self._clients.items() if not (k[1] and k[1].is_closed())}
+            self._clients = alive | {key: client}
+        return client
 
     def _send(self, exchange: _Exchange) -> R:
         raise NotImplementedError
@@ -149,7 +163,7 @@ class _Client(Generic[R]):
         return self._send(_Exchange("DELETE", path, ids, op, options))
 
 
-class Http(_Client["httpx.Response"]):
+class Http(_Client["httpx.Client", "httpx.Response"]):
     """An httpx client for tools. It never retries and follows no redirect.
 
     `ids` are escaped into the `{}` of `path`. A write sends `op.id` as Idempotency-Key and
@@ -157,17 +171,16 @@ class Http(_Client["httpx.Response"]):
     2xx nor listed in `accept=` raises, as `http_errors` sorts it. Other options go to httpx.
     """
 
-    def _open(self) -> None:
-        import httpx
-
-        self._client = httpx.Client(**self._options)
+    _library_class = "Client"
 
     def _send(self, exchange: _Exchange) -> "httpx.Response":
-        with exchange.sending(self._client) as request:
-            return exchange.checked(self._client.send(request))
+        client = self._client(None)
+        with exchange.sending(client) as request:
+            return exchange.checked(client.send(request))
 
     def close(self) -> None:
-        self._client.close()
+        if client := self._clients.pop((os.getpid(), None), None):
+            client.close()
 
     def __enter__(self) -> Self:
         return self
@@ -176,30 +189,19 @@ class Http(_Client["httpx.Response"]):
         self.close()
 
 
-class AsyncHttp(_Client[Awaitable["httpx.Response"]]):
+class AsyncHttp(_Client["httpx.AsyncClient", Awaitable["httpx.Response"]]):
     """`Http` for async tools. It serves any number of event loops."""
 
-    def _open(self) -> None:
-        import httpx
-
-        # Connections are tied to a loop, and `invoke` and `ainvoke` run tools on different ones.
-        self._clients: dict[asyncio.AbstractEventLoop, httpx.AsyncClient] = {}
-        self._spare = [httpx.AsyncClient(**self._options)]  # so that a wrong option fails now
+    _library_class = "AsyncClient"
 
     async def _send(self, exchange: _Exchange) -> "httpx.Response":
-        import httpx
-
-        loop = asyncio.get_running_loop()
-        if (client := self._clients.get(loop)) is None:
-            client = self._spare.pop() if self._spare else httpx.AsyncClient(**self._options)
-            alive = {known: each for known, each in self._clients.items() if not known.is_closed()}
-            self._clients = alive | {loop: client}
+        client = self._client(get_running_loop())
         with exchange.sending(client) as request:
             return exchange.checked(await client.send(request))
 
     async def aclose(self) -> None:
         """Close the connections of the running loop."""
-        if client := self._clients.pop(asyncio.get_running_loop(), None):
+        if client := self._clients.pop((os.getpid(), get_running_loop()), None):
             await client.aclose()
 
     async def __aenter__(self) -> Self:

@@ -5,6 +5,7 @@ import atexit
 import logging
 import os
 import re
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Self
 from surefoot.core import (
     DeclarationError,
     Duration,
-    NotSent,
     Operation,
     SurefootError,
     describe_error,
@@ -62,7 +62,8 @@ class McpServer:
     required: bool = False
     timeout: Duration = 60
     startup_timeout: Duration = 30
-    _connection: "Connection | None" = field(default=None, init=False, repr=False)
+    # By process id, since a connection's thread does not survive fork().
+    _connections: "dict[int, Connection]" = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         problems = {
@@ -84,41 +85,38 @@ class McpServer:
                 raise DeclarationError(f"MCP server {self.name!r}: {problem}")
         for name, hook in self.supply.items():
             check_hook(f"supply[{name!r}]", hook, "op")
+        self._opening = threading.Lock()
         self._timeout = to_seconds("timeout", self.timeout)
         self._startup_timeout = to_seconds("startup_timeout", self.startup_timeout)
 
     def call(self, tool: str, /, **args: Any) -> Any:
         """Call one of the server's tools, ungated. It is for hooks and checks, such as `lookup`."""
-        future = self._connected().call(tool, args)
+        future = self._connection().call(tool, args)
         try:
             return future.result(self._timeout).value
         finally:
             future.cancel()
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
+        """Disconnect, and stop the server's process. A later call starts it again."""
+        if connection := self._connections.pop(os.getpid(), None):
             atexit.unregister(self.close)
             connection.close()
 
-    def _open(self) -> "Connection":
+    def _connection(self) -> "Connection":
         with needs_extra("mcp"):
             from .mcp_connection import Connection, over_http, over_stdio
 
-        if self._connection is None:
-            if self.command:
-                command = [os.fspath(part) for part in self.command]
-                connect = over_stdio(command, self.env, str(self.cwd) if self.cwd else None)
-            else:
-                connect = over_http(str(self.url), self.headers)
-            self._connection = Connection(connect, self._startup_timeout)
-            atexit.register(self.close)
-        return self._connection
-
-    def _connected(self) -> "Connection":
-        if self._connection is None:
-            raise NotSent(f"the MCP server {self.name} is closed; open it with mcp_tools()")
-        return self._connection
+        with self._opening:
+            if os.getpid() not in self._connections:
+                if self.command:
+                    command = [os.fspath(part) for part in self.command]
+                    connect = over_stdio(command, self.env, str(self.cwd) if self.cwd else None)
+                else:
+                    connect = over_http(str(self.url), self.headers)
+                self._connections[os.getpid()] = Connection(connect, self._startup_timeout)
+                atexit.register(self.close)
+            return self._connections[os.getpid()]
 
 
 class McpTools(list[Tool]):
@@ -150,7 +148,7 @@ def mcp_tools(*servers: McpServer) -> McpTools:
         raise DeclarationError("Two MCP servers have the same name. Give each its own.")
     tools = McpTools(servers)
     try:
-        for server, listing in [(server, server._open().list_tools()) for server in servers]:
+        for server, listing in [(server, server._connection().list_tools()) for server in servers]:
             try:
                 listed = listing.result()
             except Exception as error:
@@ -227,7 +225,7 @@ def _target(server: McpServer, remote: "types.Tool") -> Described:
 
     async def call(_operation: Operation, **args: Any) -> Output:
         args |= {name: hook(_operation) for name, hook in supplied.items()}
-        return await asyncio.wrap_future(server._connected().call(remote.name, args))
+        return await asyncio.wrap_future(server._connection().call(remote.name, args))
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server.name}_{remote.name}")
     if len(name) > _LONGEST_NAME:

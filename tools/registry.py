@@ -1,6 +1,7 @@
 """An agent's tools by name."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from surefoot.core import DeclarationError
 
@@ -18,6 +19,11 @@ def register(tools: Iterable[object]) -> dict[str, Tool]:
         if isinstance(tool, list | tuple):
             raise DeclarationError(
                 "tools= holds a list. Unpack it: tools=[get_order, *more_tools]."
+            )
+        if isinstance(tool, partial) and "declared" in tool.keywords:
+            raise DeclarationError(
+                "A declaration has not been applied to a function. Put the function first, "
+                "as in write_tool(refund, key=[...])."
             )
         if isinstance(tool, dict):
             raise DeclarationError(

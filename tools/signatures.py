@@ -36,7 +36,8 @@ def _resolve(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     # What a partial has bound, a client or a key perhaps, is not the model's to see or replace.
-    bound = function.keywords if isinstance(function, partial) else {}
+    inner = inspect.unwrap(function)
+    bound = inner.keywords if isinstance(inner, partial) else {}
     return [p for name, p in inspect.signature(function).parameters.items() if name not in bound]
 
 

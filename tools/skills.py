@@ -66,7 +66,10 @@ def _files(folder: Path) -> dict[str, Path]:
 def _read(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Rejected(f"{path.name} is over {MAX_FILE_BYTES // 1024} KiB.")
-    return path.read_text(encoding="utf-8-sig")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise Rejected(f"{path.name} is not UTF-8 text.") from None
 
 
 def _heading(path: Path) -> tuple[str, str]:
@@ -76,7 +79,7 @@ def _heading(path: Path) -> tuple[str, str]:
     try:
         found = _FRONT_MATTER.match(_read(path))
         fields = yaml.safe_load(found[1]) if found else None
-    except (OSError, Rejected, UnicodeError, yaml.YAMLError) as error:
+    except (OSError, Rejected, yaml.YAMLError) as error:
         raise DeclarationError(f"{path} cannot be read: {error}\n{_FORM}") from error
     match fields:
         case {"name": str(name), "description": str(summary)} if summary.strip():

@@ -1,0 +1,13 @@
+import re
+from difflib import ndiff
+from pathlib import Path
+
+
+def test_the_move_from_create_agent_changes_at_most_ten_lines():
+    """Lines that go and lines that come both count. test_docs.py runs the two programs."""
+    page = (Path(__file__).parent.parent / "docs/migrating.md").read_text()
+    before, after = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert "create_agent(" in before and "create_agent" not in after
+    marks = [line[0] for line in ndiff(before.splitlines(), after.splitlines())]
+    assert (marks.count("-"), marks.count("+")) == (6, 3)
+    assert "Six lines go and three come" in page
