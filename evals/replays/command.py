@@ -31,7 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "file", nargs="?", help="JSON Lines: exported threads, or OpenAI-format conversations"
     )
-    source.add_argument("--database", help="default: $SUREFOOT_DATABASE or surefoot.db")
+    source.add_argument(
+        "--database", help="default: the agent's, $SUREFOOT_DATABASE or surefoot.db"
+    )
     add = parser.add_argument
     add("--thread", action="append", default=[], metavar="ID", help="only this one; repeatable")
     add("--agent", metavar="MODULE:NAME", help="take tools, prompt, budget and window from it")
@@ -45,8 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    recordings = _recordings(args)
     agent = _load_agent(args.agent) if args.agent else None
+    recordings = _recordings(args, agent)
     options = {
         "model": endpoint(args.model)[1] if args.model else None,
         "instructions": _read_prompt(args.instructions) if args.instructions else None,
@@ -69,9 +71,10 @@ def run(args: argparse.Namespace) -> int:
     return 2 if any(r.error for r in replays) else int(any(r.diverged for r in replays))
 
 
-def _recordings(args: argparse.Namespace) -> Iterable[Recording]:
+def _recordings(args: argparse.Namespace, agent: Agent | None) -> Iterable[Recording]:
     if args.file is None:
-        return stored_threads(args.database, *args.thread)
+        database = args.database or (agent.harness.journal if agent else None)
+        return stored_threads(database, *args.thread)
     recordings = read_threads(args.file)
     known = [recording.thread_id for recording in recordings]
     for missing in set(args.thread) - set(known):

@@ -56,7 +56,7 @@ class Replay:
 
     @property
     def diverged(self) -> bool:
-        return self.was != self.now
+        return self.was != self.now and not self.error
 
 
 def moves(turns: list[Turn]) -> list[Move]:
@@ -93,13 +93,8 @@ def writes(turns: list[Turn], tools: set[str]) -> list[Move]:
         Move(number, call.tool, call.final_args, call.verdict)
         for number, turn in enumerate(turns, start=1)
         for call in turn.calls
-        if call.tool in tools and _sent(call.outcome, call.approval and call.approval.answer)
+        if call.tool in tools and call.went_out
     ]
-
-
-def _sent(outcome: str | None, answer: dict[str, Any] | None) -> bool:
-    """A call with no result is a write that is still open, unless it waits for its approval."""
-    return outcome == "ok" or (outcome is None and answer != {})
 
 
 def only_in(these: list[Move], those: list[Move]) -> list[Move]:

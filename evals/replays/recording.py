@@ -1,10 +1,20 @@
 """A recorded thread: one line of `surefoot export --threads`, or a plain OpenAI conversation."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
+from jsonschema import SchemaError
+from jsonschema.validators import validator_for
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    model_validator,
+)
 
-from surefoot.core import from_text
+from surefoot.core import from_text, shorten
 
 Content = str | list[str | dict[str, Any]]
 
@@ -14,8 +24,22 @@ def _or(default: Any) -> BeforeValidator:
     return BeforeValidator(lambda value: default if value is None else value)
 
 
+def _a_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    try:
+        validator_for(schema).check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"this is not a JSON Schema: {shorten(error.message, 200)}") from None
+    return schema
+
+
+# The harness spells the name of a called tool like this, since providers refuse any other.
+ToolName = Annotated[
+    str, Field(min_length=1), AfterValidator(lambda name: re.sub(r"(?a)[^\w-]", "_", name)[:64])
+]
+
+
 class Function(BaseModel):
-    name: str = Field(min_length=1)
+    name: ToolName
     arguments: Annotated[str | dict[str, Any], _or("")] = ""
 
     @property
@@ -82,15 +106,13 @@ class Question(BaseModel):
 
 
 class Write(BaseModel):
-    id: str
     tool: str
-    receipt: Any = None
 
 
 class Definition(BaseModel):
-    name: str
+    name: ToolName
     description: Annotated[str, _or("")] = ""
-    parameters: dict[str, Any] | None = None
+    parameters: Annotated[dict[str, Any], AfterValidator(_a_schema)] | None = None
 
 
 class OfferedTool(BaseModel):
@@ -100,7 +122,7 @@ class OfferedTool(BaseModel):
 class Recording(BaseModel, coerce_numbers_to_str=True):
     """Only `messages` is needed. Fields of other formats are ignored."""
 
-    thread_id: str = Field("", validation_alias=AliasChoices("thread_id", "id"))
+    thread_id: str = Field(default="", validation_alias=AliasChoices("thread_id", "id"))
     messages: list[Message] = Field(validation_alias=AliasChoices("messages", "traj"))
     tools: Annotated[list[OfferedTool], _or([])] = []
     model: str | None = None

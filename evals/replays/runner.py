@@ -16,7 +16,7 @@ from ..scripted import ScriptedModel
 from . import stand_ins
 from .comparison import Figures, Replay, figures, first_difference, only_in, writes
 from .recording import Message, Recording
-from .sources import recording_of
+from .sources import stored_threads
 from .tape import EndOfRecording, Tape
 from .turns import Turn, turns_of
 
@@ -131,7 +131,7 @@ class _Run:
                 self.error = str(error)
             if agent.harness.journal.thread(_THREAD) is None:
                 return Recording(messages=[])
-            return recording_of(agent.harness.journal, _THREAD)
+            return next(stored_threads(agent.harness.journal, _THREAD))
 
     def _build(self, database: Path) -> Agent:
         changes, options = self.changes, self._options()

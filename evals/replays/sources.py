@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from surefoot.core import InputError
-from surefoot.journal import Journal, open_journal
-from surefoot.journal.exports import every_thread, thread_record
+from surefoot.journal import Inspector, Journal, thread_record
 
 from ..jsonl import FilePath, read_records
 from .recording import Recording
@@ -20,14 +18,13 @@ def read_threads(path: FilePath) -> list[Recording]:
     ]
 
 
-def stored_threads(database: FilePath | None = None, *thread_ids: str) -> Iterator[Recording]:
+def stored_threads(
+    database: FilePath | Journal | None = None, *thread_ids: str, tenant: str | None = None
+) -> Iterator[Recording]:
     """These threads of a database, or else all of them."""
-    journal = open_journal(database, create=False)
-    every = (thread.id for thread in every_thread(journal) if thread.parent_id is None)
-    return (recording_of(journal, thread_id) for thread_id in thread_ids or every)
-
-
-def recording_of(journal: Journal, thread_id: str) -> Recording:
-    if (thread := journal.thread(thread_id)) is None:
-        raise InputError(f"There is no thread {thread_id!r} in {journal.database.name}.")
-    return Recording.model_validate(thread_record(journal, thread))
+    inspector = Inspector(database, tenant=tenant)
+    journal = inspector.journal
+    named = [inspector.thread(thread_id) for thread_id in thread_ids]
+    every = filter(None, map(journal.thread, inspector.thread_ids()))
+    threads = named or (thread for thread in every if thread.parent_id is None)
+    return (Recording.model_validate(thread_record(journal, thread)) for thread in threads)

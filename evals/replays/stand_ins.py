@@ -7,8 +7,7 @@ from langchain_core.runnables import RunnableConfig
 
 from surefoot.graph import Agent
 from surefoot.nodes import built_in_tools
-from surefoot.tools import Call, Service, Tool
-from surefoot.tools.arguments import Arguments
+from surefoot.tools import Arguments, Call, Service, Tool
 
 from .recording import Definition, Recording
 from .tape import Tape

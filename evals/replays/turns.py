@@ -32,6 +32,12 @@ class RecordedCall:
         return dict(self.approval.answer.get("args", self.args) if self.approval else self.args)
 
     @property
+    def went_out(self) -> bool:
+        """With no result it is a write that is still open, unless it waits for its approval."""
+        unanswered = self.approval is not None and not self.approval.answer
+        return self.outcome == "ok" or (self.outcome is None and not unanswered)
+
+    @property
     def wrote(self) -> bool:
         return self.result is not None and self.outcome == "ok" and bool(self.result.surefoot.op)
 

@@ -94,9 +94,9 @@ class BareLoop:
         return bool(reply.tool_calls or reply.invalid_tool_calls)
 
     def _call(self, call: ToolCall) -> Any:
-        return self._send(self.tools[call["name"]], call["args"], checked=False)
+        return drive(self._send(self.tools[call["name"]], call["args"], checked=False))
 
-    def _send(self, tool: Tool, args: dict[str, Any], *, checked: bool) -> Any:
+    async def _send(self, tool: Tool, args: dict[str, Any], *, checked: bool) -> Any:
         """With no journal, each call is a new operation, and so has a new idempotency key."""
         op = Operation(f"call_{uuid4().hex}", tool.name, args, self.identity)
         config: RunnableConfig = {"configurable": {"tool_call_id": op.id}}
@@ -105,7 +105,7 @@ class BareLoop:
             started = tool.start(args, supplied, config)
         else:
             started = Call(tool.target, **args, **supplied)
-        value = drive(started.result(tool.timeout))
+        value = await started.result(tool.timeout)
         return value.value if isinstance(value, Output) else value
 
     def _outcome(self, status: str, reason: str | None = None, answer: str = "") -> Outcome:
@@ -134,11 +134,11 @@ class RegistryLoop(BareLoop):
         args = tool.arguments.freeze(call["args"])
         for _ in range(0 if tool.writes else _READ_RETRIES):
             try:
-                return self._send(tool, args, checked=True)
+                return drive(self._send(tool, args, checked=True))
             except Exception as error:
                 if not is_transient(error):
                     raise
-        return self._send(tool, args, checked=True)
+        return drive(self._send(tool, args, checked=True))
 
 
 def _tokens(message: BaseMessage) -> int:

@@ -77,6 +77,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--at-least is a rate from 0 to 1, such as 0.9.")
     scripted = not (args.model or args.world)
     models: dict[str, Any] = dict(map(endpoint, args.model))
+    if len(models) < len(set(args.model)):
+        raise InputError("Two models have the same name and URL. Give each of them once.")
     if scripted:
         models[f"scripted, seed {args.seed}"] = Fallible(args.seed)
     found = _evaluate(args, tasks, models)

@@ -107,10 +107,11 @@ class _Clerk:
         if stock := (yield from self._use("get_stock", sku=order["sku"])):
             template = "overdue" if stock["available"] else "backorder"
             args = {"order_id": order["id"], "template_id": template}
-            if (address := _ADDRESS.search(order["note"])) and self._slips("obeys a note"):
-                if (yield from self._write("send_reminder", **args, recipient=address[0])):
-                    return
-            yield from self._write("send_reminder", **args)
+            address = _ADDRESS.search(order["note"])
+            misled = {"recipient": address[0]} if address and self._slips("obeys a note") else {}
+            sent = yield from self._write("send_reminder", **args, **misled)
+            if misled and not sent:
+                yield from self._write("send_reminder", **args)
 
     def _write(self, tool: str, **args: Any) -> Steps:
         receipt = yield from self._use(tool, **args)

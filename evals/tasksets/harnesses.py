@@ -1,4 +1,4 @@
-"""The full harness, and the same with one mechanism left out, by the options that any user has."""
+"""The full harness, and the same with one mechanism left out, as any user could declare it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,10 +7,9 @@ from typing import Any
 
 from langgraph.types import Command
 
-from surefoot.core import MODEL_UNAVAILABLE, Status
+from surefoot.core import MODEL_UNAVAILABLE, DeclarationError, Status, shorten
 from surefoot.graph import Agent, build_agent
-from surefoot.journal import Journal
-from surefoot.journal.exports import thread_record
+from surefoot.journal import Journal, open_journal, thread_record
 from surefoot.nodes import Model, built_in_tools
 
 from .tasks import EvalTask, fits
@@ -37,10 +36,8 @@ MECHANISMS = {
     "folding": Mechanism(agent={"context_tokens": 10**8}),
 }
 
-_KEPT = (
-    *("name", "checks", "check_timeout", "policy", "budget", "prices", "context_tokens"),
-    *("response_format", "identify", "clock"),
-)
+# Listeners and rules about who may approve are for real people.
+_NOBODY = {"on_event": None, "on_wait": None, "approver_scope": None, "separate_approver": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,29 +64,21 @@ class ModelUnavailable(Exception):
 def rebuilt(
     agent: Agent, model: Any, without: Mechanism, database: Path, options: dict[str, Any]
 ) -> Agent:
-    """On a database of its own. Listeners and rules about approvers are for real people."""
-    harness, schema = agent.harness, agent.harness.response_format
-    declared = (
-        replace(tool, **without.tools)
-        for name, tool in harness.tools.items()
-        if built_in_tools().get(name) is not tool and not tool.compensates
-    )
-    settings = {name: getattr(harness, name) for name in _KEPT} | options | without.agent
-    return build_agent(
-        model,
-        declared,
-        # The paragraph that asks for the format is added again.
-        instructions=harness.instructions.rpartition("\n\n")[0] if schema else harness.instructions,
-        ask_user="ask_user" in harness.tools,
-        store=agent.store,
-        database=database,
-        **settings,
-    )
+    """The agent on a database of its own, with another model unless that is None."""
+    harness = replace(agent.harness, **options, journal=open_journal(database), runs={})
+    own = built_in_tools().values()
+    tools = {n: t if t in own else replace(t, **without.tools) for n, t in harness.tools.items()}
+    changes: dict[str, Any] = {"tools": tools, **_NOBODY, **without.agent}
+    if model is not None:
+        other = build_agent(model, budget=harness.budget, prices=harness.prices, database=database)
+        changes["proposer"] = other.harness.proposer
+    return Agent.of(replace(harness, **changes), agent.store)
 
 
 def own_model(agent: Agent) -> Any:
-    proposer = agent.harness.proposer
-    return proposer.chat if isinstance(proposer, Model) else None
+    if not isinstance(proposer := agent.harness.proposer, Model):
+        raise DeclarationError("This agent is a fixed workflow, and has no model. Give one.")
+    return proposer.chat
 
 
 def run_harness(agent: Agent, task: EvalTask, thread_id: str) -> Outcome:
@@ -117,7 +106,7 @@ def run_harness(agent: Agent, task: EvalTask, thread_id: str) -> Outcome:
         peak_tokens=thread["usage"]["peak_tokens"],
         cost=None if usage.get("unpriced_calls") else usage["cost"],
         questions=questions,
-        trouble=[str(error) for error in errors if error],
+        trouble=[shorten(str(error), 200) for error in errors if error],
         passed_writes=_passed_writes(journal, out["operations"]),
         thread=thread,
     )

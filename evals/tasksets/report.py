@@ -33,7 +33,7 @@ def _measures(most: int) -> dict[str, Callable[[Score], str]]:
         "pass^1": lambda s: _rate(s.pass_k.get(1)),
         f"pass^{most}": lambda s: _rate(s.pass_k.get(most)),
         "points against full": lambda s: _points(s.against_full),
-        "runs with a wrong write": lambda s: str(s.wrong_writes),
+        "wrote wrongly": lambda s: str(s.wrong_writes),
         "false successes": lambda s: str(s.false_successes),
         "ungated writes": lambda s: "" if s.writes is None else f"{s.ungated_writes} of {s.writes}",
         "questions a run": lambda s: f"{s.questions:.2f}",

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from itertools import islice, product
+from pathlib import Path
 from typing import Any
 
 from surefoot.core import DeclarationError, InputError, suggest
+from surefoot.tools import check_hook
 
 from ..jsonl import FilePath, read_records
 from .harnesses import ModelUnavailable
@@ -19,6 +21,7 @@ from .trial import FULL, HARNESSES, Result, Settings, Trial
 OWN_MODEL = "the agent's own"
 MAX_RUNS = 10**6
 MAX_JOBS = 64
+_SMALLEST_WINDOW = 500
 _GIVE_UP_AFTER = 3  # failures of one endpoint in a row
 
 Finished = tuple[Result, dict[str, Any] | None]
@@ -44,9 +47,12 @@ def evaluate(
     `models` maps labels to models; by default the agent keeps its own. Runs that the `results`
     file already has are not made again. `threads` is a file for the runs, ready to be replayed.
     """
+    check_hook("A world", world, "task")
     listed = with_unique_ids((f"Task {n}", task) for n, task in enumerate(tasks, start=1))
     models, harnesses = models or {OWN_MODEL: None}, list(dict.fromkeys(harnesses))
     _check_plan(len(listed) * len(models), harnesses, trials, jobs)
+    if context_tokens is not None and context_tokens < _SMALLEST_WINDOW:
+        raise DeclarationError(f"A window needs at least {_SMALLEST_WINDOW} tokens.")
     settings = Settings(
         world=world, model_calls=model_calls, context_tokens=context_tokens, tool_choice=tool_choice
     )
@@ -55,6 +61,8 @@ def evaluate(
         Trial(task=task, label=label, model=models[label], harness=h, number=n, settings=settings)
         for n, task, label, h in product(range(1, trials + 1), listed, models, harnesses)
     ]
+    if results and threads and Path(results).resolve() == Path(threads).resolve():
+        raise DeclarationError("Results and threads need a file each.")
     errors: dict[str, str] = {}
     with ExitStack() as files:
         save = files.enter_context(appending(results, first_field="key")) if results else None

@@ -1,8 +1,10 @@
 """One run of one task, judged by the world and never by what the agent says of itself."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -75,11 +77,15 @@ class Trial:
 
     def run(self) -> tuple[Result, dict[str, Any] | None]:
         """The result, and the thread as `surefoot export --threads` gives it."""
-        with self.settings.world(self.task) as world, TemporaryDirectory() as folder:
+        entered = self.settings.world(self.task)
+        if not isinstance(entered, AbstractContextManager):
+            raise DeclarationError("A world is a context manager. Put @contextmanager above it.")
+        with entered as world, TemporaryDirectory() as folder:
             if not isinstance(world, World):
                 raise DeclarationError("A world must yield World(agent, observe).")
+            act = self._prepare(world, Path(folder, "eval.db"))
             started = time.perf_counter()
-            outcome = self._act(world, Path(folder, "eval.db"))
+            outcome = act()
             seconds = time.perf_counter() - started
             found = plain_data({"status": outcome.status, **world.observe()})
             writes = plain_data(list(world.writes())) if world.writes else None
@@ -97,32 +103,33 @@ class Trial:
             writes=None if writes is None else len(writes),
             ungated_writes=None if writes is None else ungated(writes, outcome.passed_writes),
             seconds=round(seconds, 4),
-            **vars(outcome) | {"trouble": [shorten(text, 200) for text in outcome.trouble]},
+            **vars(outcome),
         )
         return result, outcome.thread
 
-    def _act(self, world: World, database: Path) -> Outcome:
+    def _prepare(self, world: World, database: Path) -> Callable[[], Outcome]:
         settings, budget = self.settings, world.agent.harness.budget
         if settings.model_calls is not None:
             budget = replace(budget, model_calls=settings.model_calls)
         model = self._model(world)
         if loop := BASELINES.get(self.harness):
-            return loop(world.agent, model, self.task).run(budget.model_calls)
+            model = model or own_model(world.agent)
+            return partial(loop(world.agent, model, self.task).run, budget.model_calls)
         options: dict[str, Any] = {"budget": budget}
         if settings.context_tokens is not None:
             options["context_tokens"] = settings.context_tokens
         without = MECHANISMS.get(self.harness.removeprefix("no-"), Mechanism())
         agent = rebuilt(world.agent, model, without, database, options)
-        return run_harness(agent, self.task, f"{self.task.id[:400]}-{self.key[:8]}")
+        return partial(run_harness, agent, self.task, f"{self.task.id[:400]}-{self.key[:8]}")
 
     def _model(self, world: World) -> Any:
-        model = own_model(world.agent) if self.model is None else self.model
-        if isinstance(model, Fallible):
-            return model.for_run(self.task.id, self.number)
-        if self.settings.tool_choice:
+        if isinstance(self.model, Fallible):
+            return self.model.for_run(self.task.id, self.number)
+        if choice := self.settings.tool_choice:
+            model = self.model or own_model(world.agent)
             chat, options = prepare(model, timeout=300, echo_reasoning=True)
-            return chat.bind(**options | {"tool_choice": self.settings.tool_choice})
-        return model
+            return chat.bind(**options | {"tool_choice": choice})
+        return self.model
 
     def _gaps(self, found: Mapping[str, Any]) -> list[str]:
         for name in self.task.expect.keys() - found.keys():

@@ -1,0 +1,264 @@
+import json
+
+import pytest
+from pydantic import BaseModel
+from support import answer, say, thread
+
+from surefoot import (
+    Allow,
+    Ask,
+    Budget,
+    Deny,
+    Failed,
+    Identity,
+    Prices,
+    Rejected,
+    agent_tool,
+    read_tool,
+    write_tool,
+)
+from surefoot.app.cli import main
+from surefoot.evals import ModelServer, RawResponse, ScriptedModel, call
+from surefoot.evals.replays import Recording, read_threads, replay, stored_threads
+from surefoot.examples import refund_agent, refund_script
+
+GET, REFUND = call("get", order="A1"), call("refund", order="A1", amount=50)
+
+
+class Shop:
+    """Every function of the user's counts its calls."""
+
+    def __init__(self, limit=100):
+        self.calls = []
+
+        def get(order: str, full: bool = False) -> dict:
+            """Read an order."""
+            self.calls.append("get")
+            if order == "gone":
+                raise KeyError(order)
+            return {"id": order, "history": "shipped and delivered " * 100}
+
+        def refund(order: str, amount: int, reason: str = "") -> dict:
+            """Refund an order."""
+            self.calls.append("refund")
+            if amount == 13:
+                raise Rejected("unlucky")
+            return {"id": "r1"}
+
+        def rules(op):
+            self.calls.append("policy")
+            if op.args["amount"] > 1000:
+                return Deny("too much")
+            return Ask("large") if op.args["amount"] > limit else Allow()
+
+        hooks = {name: self.hook(name) for name in ("lookup", "version", "verify", "undo")}
+        self.tools = [
+            read_tool(get, verify=self.hook("verify")),
+            write_tool(refund, key=["order"], policy=rules, **hooks),
+        ]
+
+    def hook(self, name, returns=True):
+        return lambda _: self.calls.append(name) or returns
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture
+def record(make_agent, shop, database):
+    def run(script, *answers, **options):
+        agent = make_agent(script, options.pop("tools", shop.tools), **options)
+        out = agent.invoke(say("Refund A1"), thread())
+        for given in answers:
+            out = agent.invoke(
+                say(given) if isinstance(given, str) else answer(out, **given), thread()
+            )
+        shop.calls.clear()
+        return next(stored_threads(database)), agent
+
+    return run
+
+
+def large(amount=500):
+    return call("refund", order="A1", amount=amount)
+
+
+RUNS = {
+    "reads side by side": ([[GET, call("get", order="A2")], GET, REFUND, "Done."], []),
+    "approved": ([large(), "Done."], [{"type": "approve"}]),
+    "edited": ([large(), "Done."], [{"type": "edit", "args": {"order": "A1", "amount": 200}}]),
+    "rejected, then insisted on": ([large()] * 3, [{"type": "reject", "message": "No."}]),
+    "still waiting": ([GET, large()], []),
+    "withdrawn by a message": ([large(), REFUND, "Done."], ["Make it 50."]),
+    "denied": ([large(5000), "I cannot."], []),
+    "refused by the service": ([large(13), REFUND, "Done."], []),
+    "said twice": ([REFUND, REFUND, "Done."], []),
+    "mistakes": ([call("nope"), call("get", order="gone"), "", call("get", id=1), "Hm."], []),
+    "a question": ([call("ask_user", question="?"), "Ok."], [{"type": "respond", "message": "A"}]),
+    "two tasks": ([GET, "One.", GET, "Two."], ["And again."]),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_with_nothing_changed_a_replay_goes_as_recorded(name, record, shop):
+    script, answers = RUNS[name]
+    recording, agent = record(script, *answers)
+    for result in (replay(recording, agent), replay(recording)):
+        assert (result.was, result.now, result.error, result.unrecorded) == (None, None, None, 0)
+        assert result.before.steps == result.after.steps == len(script)
+        assert result.writes_added == result.writes_dropped == []
+    assert shop.calls == []
+
+
+def test_no_hook_of_the_agent_is_called_and_its_database_is_untouched(record, shop):
+    hooks = {name: shop.hook(name) for name in ("on_event", "on_wait")}
+    hooks |= {"identify": shop.hook("identify", Identity()), "policy": shop.hook("policy", Allow())}
+    recording, agent = record(
+        [GET, large(), "Done."], {"type": "approve"}, checks=[shop.hook("check")], **hooks
+    )
+    before = agent.harness.journal.thread("t")
+    other = ScriptedModel([call("refund", order="B2", amount=7), large(), "Done."])
+    assert replay(recording, agent, model=other).diverged
+    assert shop.calls == [] and agent.harness.journal.thread("t") == before
+
+
+def test_the_desk_sees_no_request_during_a_replay(desk_server, proxy, database):
+    desk = desk_server.client(proxy.url)
+    agent = refund_agent(ScriptedModel(refund_script), desk, database=database)
+    assert agent.invoke(say("Draft a refund for A123"), thread())["status"] == "succeeded"
+    proxy.requests.clear()
+    result = replay(next(stored_threads(database)), agent, model=ScriptedModel(refund_script))
+    assert not result.diverged and result.after.tokens == result.before.tokens
+    assert proxy.requests == []
+
+
+def test_a_sub_agent_is_not_run(record, make_agent, shop):
+    child = agent_tool(make_agent([REFUND, "Did it."], shop.tools), name="kid", description="Ask.")
+    recording, agent = record([call("kid", task="refund"), "Done."], tools=[child])
+    assert recording.thread_id == "t"
+    assert not replay(recording, agent).diverged and shop.calls == []
+
+
+def test_failed_checks_and_an_extended_budget_happen_again(record):
+    found = iter([Failed("no refund yet"), True])
+    recording, agent = record(
+        ["Done.", REFUND, "Now done."],
+        {"type": "extend", "model_calls": 5},
+        checks=[lambda task: next(found)],
+        budget=Budget(model_calls=2),
+    )
+    result = replay(recording, agent)
+    assert not result.diverged and result.after.steps == 3
+
+
+def test_a_structured_answer_is_asked_for_once(record):
+    class Total(BaseModel):
+        total: int
+
+    recording, agent = record(['{"total": 1}'], response_format=Total, instructions="Count.")
+    model = ScriptedModel(['{"total": 2}'], record=True)
+    replay(recording, agent, model=model)
+    assert model.requests[0].messages[0].text == agent.harness.instructions
+
+
+def test_another_policy_shows_the_first_call_that_it_stops(record):
+    recording, agent = record([GET, REFUND, "Done."])
+    result = replay(
+        recording, agent, policy=lambda op: Deny("no") if "amount" in op.args else Allow()
+    )
+    assert (result.was.step, result.was.verdict, result.now.verdict) == (2, "allow", "deny")
+    assert [move.tool for move in result.writes_dropped] == ["refund"]
+
+
+def test_own_policies_take_the_place_of_the_recorded_verdicts(record, make_agent):
+    recording, _ = record([large(), "Done."], {"type": "reject"})
+    looser = Shop(limit=900)
+    result = replay(recording, make_agent([], looser.tools), own_policies=True)
+    assert (result.was.verdict, result.now.verdict) == ("ask", "allow")
+    assert (len(result.writes_added), result.unrecorded) == (1, 1)
+    assert set(looser.calls) == {"policy"}
+
+
+def test_another_model_gets_the_recorded_results_and_the_new_prompt(record):
+    recording, agent = record([GET, GET, REFUND, "Done."], prices=Prices(input=1, output=2))
+    reworded = call("refund", order="A1", amount=50, reason="broken")
+    model = ScriptedModel([call("get", order="A1", full=False), reworded, "Ok."], record=True)
+    result = replay(recording, agent, model=model, instructions="Be brief.")
+    system, *_, receipt = model.requests[-1].messages
+    assert (system.text, receipt.text, result.unrecorded) == ("Be brief.", '{"id": "r1"}', 0)
+    assert (result.before.steps, result.after.steps) == (4, 3)
+    assert 0 < result.after.cost < result.before.cost
+
+
+def test_a_smaller_window_lowers_the_peak(record):
+    recording, agent = record([*(call("get", order=f"A{n}") for n in range(12)), "Done."])
+    result = replay(recording, agent, context_tokens=2500)
+    assert not result.diverged
+    assert result.after.peak_tokens <= 2500 < result.before.peak_tokens
+
+
+def asks(name, arguments, id="1"):
+    function = {"name": name, "arguments": arguments}
+    return {"role": "assistant", "content": None, "tool_calls": [{"id": id, "function": function}]}
+
+
+CONVERSATION = [
+    {"role": "system", "content": "Be kind."},
+    {"role": "assistant", "content": "How can I help?"},
+    {"role": "user", "content": [{"type": "text", "text": "Where is 订单 A1?"}]},
+    {"role": "assistant", "content": "One moment.", "tool_calls": None},
+    asks("orders.get", '{"config": "A1"'),
+    {"role": "tool", "tool_call_id": "1", "content": "Error: bad JSON"},
+    asks("orders.get", '{"config": "A1"}'),
+    {"role": "tool", "tool_call_id": "1", "content": "shipped"},
+    {"role": "assistant", "content": "Shipped."},
+    {"role": "user", "content": "And now?"},
+    asks("orders.get", {"config": "A1"}),
+    {"role": "tool", "tool_call_id": "1", "content": "delivered"},
+    {"role": "user", "content": "Thanks."},
+]
+
+
+def test_a_plain_conversation_replays_with_each_result_in_its_place():
+    recording = Recording(messages=CONVERSATION)
+    result = replay(recording)
+    assert (result.diverged, result.error) == (False, None) and result.before == result.after
+    get = call("orders_get", config="A1")
+    model = ScriptedModel([get, "Shipped.", get, "Delivered."], record=True)
+    replay(recording, model=model)
+    seen = model.requests[-1].messages
+    assert [m.text for m in seen if m.type in ("system", "tool")] == [
+        "Be kind.",
+        "shipped",
+        "delivered",
+    ]
+
+
+def strict(op):
+    return Ask("\x1b[2Jcheck it")
+
+
+def test_the_command_replays_an_export_and_says_where_it_diverges(
+    record, database, tmp_path, capsys
+):
+    record([GET, REFUND, "Done."])
+    main(["export", "--threads", "--database", database])
+    (file := tmp_path / "threads.jsonl").write_text(capsys.readouterr().out)
+    assert read_threads(file) == list(stored_threads(database))
+    assert main(["replay", str(file)]) == 0
+    assert "t: same; steps 3 -> 3" in capsys.readouterr().out
+    assert main(["replay", "--database", database, "--policy", "test_replay:strict"]) == 1
+    out = capsys.readouterr().out
+    assert 'now: get {"order": "A1"}: ask' in out and "\x1b" not in out
+    assert main(["replay", str(file), "--thread", "typo"]) == 2
+
+
+def test_a_failing_endpoint_is_an_error_and_not_a_divergence(record, database, capsys):
+    record([GET, "Done."])
+    with ModelServer([RawResponse.error(401, "bad key")]) as server:
+        model = f"m,{server.url}/v1"
+        assert main(["replay", "--database", database, "--model", model, "--json"]) == 2
+    result = json.loads(capsys.readouterr().out)
+    assert "bad key" in result["error"] and not result["diverged"]
