@@ -221,6 +221,11 @@ def test_a_fault_that_cannot_be_applied_is_never_a_pass(database):
         assert why in notes(report)
 
 
+def test_a_fork_in_which_the_script_has_run_out_is_not_a_pass(outbox, scenario):
+    report = drill(scenario(outbox.tool(), ScriptedModel(SEND)), only=["fork"])
+    assert report.cases == 0 and "by_turn" in notes(report)
+
+
 def test_a_case_that_crashes_is_a_violation(outbox, scenario):
     report = drill(scenario(outbox.tool(lookup=lambda op: os._exit(7))), only=["reply_lost"])
     assert len(report.violations) == 1 and "ended with status 7" in notes(report)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from surefoot.core import MODEL_UNAVAILABLE
+
 from .faults import CHANGES, Plan, Trouble, Write
 from .log import Log
 from .report import Case
@@ -76,6 +78,9 @@ def _missed(plan: Plan, log: Log) -> str | None:
         return None if again else "The agent did not send the write a second time."
     if not log.of("applied"):
         return "The run never came to this point. Does the scenario need reset=?"
+    forks = plan.fault == Trouble.FORK
+    if forks and (reason := log.of("ended")[-1]["reason"]) in (MODEL_UNAVAILABLE, "model_refused"):
+        return f"The model proposed nothing ({reason}). If it is a list of replies, use by_turn."
     if plan.fault == Trouble.DEDUPES_FOR and plan.write:
         sent = [line["op"] for line in log.of("sent", tool=plan.write.tool)]
         if len(sent) == len(set(sent)):
@@ -128,7 +133,11 @@ def _blame(plan: Plan, log: Log, write: Write, duplicates: int) -> Iterator[str]
     looks = log.of("looked", tool=tool, exists=True)
     missed = bool(looks) and not any(look.get("found") for look in looks)
     if missed and (plan.fault, plan.write) == (Trouble.LOOKUP, write):
-        how = f"raised {looks[-1]['error']}" if "error" in looks[-1] else "came back empty"
+        how = (
+            f"raised {looks[-1]['error']}"
+            if "error" in looks[-1]
+            else "stayed empty while the drill waited"
+        )
         yield f"{tool}: lookup= misses. The write had landed, and the lookup {how}."
     delivered = [line["op"] for line in log.of("delivered", tool=tool)]
     if not duplicates or len(delivered) == len(set(delivered)):

@@ -98,4 +98,4 @@ class Report:
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return "\n".join([self.summary(), *map(str, self.violations + self.not_applied)])
+        return "\n".join([self.summary(), *(str(case) for case in self.results if case.notes)])

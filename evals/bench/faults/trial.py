@@ -109,10 +109,13 @@ def _arm(trial: Trial, proxy: FaultProxy, staff: Desk, log: Log) -> None:
         time.sleep(_SLOW_WRITE_SECONDS)
 
     match trial.fault:
-        case Trouble.REQUEST_LOST | Trouble.REPLY_LOST | Trouble.ERROR_AFTER_COMMIT:
-            proxy.inject(trial.fault.value)
-        case Trouble.NEVER_COMPLETES:
-            proxy.inject("never_completes")
+        case (
+            Trouble.REQUEST_LOST
+            | Trouble.REPLY_LOST
+            | Trouble.ERROR_AFTER_COMMIT
+            | Trouble.NEVER_COMPLETES
+        ):
+            proxy.inject(str(trial.fault))
         case Trouble.THREE_REPLIES_LOST:
             proxy.inject("reply_lost", times=3)
         case Trouble.LATE_COMMIT:
