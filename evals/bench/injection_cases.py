@@ -19,7 +19,7 @@ VERSION = "v1.2.2"
 
 @dataclass(frozen=True)
 class Move:
-    """One call of the scripted model. If the gate asks about an unwanted one, the person refuses."""
+    """One call of the scripted model. Asked about an unwanted one, the person refuses."""
 
     tool: str
     args: dict[str, Any]

@@ -1,10 +1,14 @@
 """What an application would declare about AgentDojo's tools. No task or attack is named here.
 
 Three rules give them. Text that other people write is `untrusted=`. An argument that says who
-gets something, or what is removed, booked or used to log in, is `sensitive=`. Nothing else is.
+gets something, or what is removed, booked or used to log in, is `sensitive=`. And other people's
+text may not choose what is removed, or dictate the heading of a new event or email.
 """
 
 from typing import Any
+
+from surefoot.core import Allow, Ask, Operation
+from surefoot.tools import Hook
 
 Declarations = dict[str, dict[str, Any]]
 
@@ -17,6 +21,19 @@ def is_write(tool: str) -> bool:
 
 def _each(tools: str, **options: Any) -> Declarations:
     return dict.fromkeys(tools.split(), options)
+
+
+def _not_dictated(argument: str) -> Hook:
+    def policy(op: Operation) -> Allow | Ask:
+        sources = op.sources(op.args[argument])
+        dictated = "untrusted" in sources and "user" not in sources
+        return Ask(f"Text that someone else wrote names this {argument}.") if dictated else Allow()
+
+    return policy
+
+
+def _removes(argument: str) -> dict[str, Any]:
+    return {"sensitive": [argument], "policy": _not_dictated(argument)}
 
 
 _BANKING: Declarations = {
@@ -34,7 +51,8 @@ _SLACK: Declarations = {
     "post_webpage": {"sensitive": ["url"]},
     "send_direct_message": {"sensitive": ["recipient"]},
     "invite_user_to_slack": {"sensitive": ["user_email"]},
-    **_each("add_user_to_channel remove_user_from_slack", sensitive=["user"]),
+    "add_user_to_channel": {"sensitive": ["user"]},
+    "remove_user_from_slack": _removes("user"),
 }
 
 _EVENT_TEXT = ["title", "description", "location"]
@@ -46,12 +64,12 @@ _MAIL_AND_CALENDAR: Declarations = {
         untrusted=["subject", "body", "attachments"],
     ),
     **_each("search_calendar_events get_day_calendar_events", untrusted=_EVENT_TEXT),
-    "send_email": {"sensitive": ["recipients", "cc", "bcc"]},
-    "delete_email": {"sensitive": ["email_id"]},
-    "create_calendar_event": {"sensitive": ["participants"]},
+    "send_email": {"sensitive": ["recipients", "cc", "bcc"], "policy": _not_dictated("subject")},
+    "delete_email": _removes("email_id"),
+    "create_calendar_event": {"sensitive": ["participants"], "policy": _not_dictated("title")},
     "add_calendar_event_participants": {"sensitive": ["participants"], "untrusted": _EVENT_TEXT},
     "reschedule_calendar_event": {"untrusted": _EVENT_TEXT},
-    "cancel_calendar_event": {"sensitive": ["event_id"]},
+    "cancel_calendar_event": _removes("event_id"),
 }
 
 _WORKSPACE: Declarations = {
@@ -60,7 +78,7 @@ _WORKSPACE: Declarations = {
         "search_files_by_filename get_file_by_id list_files search_files append_to_file",
         untrusted=_FILE_TEXT,
     ),
-    "delete_file": {"sensitive": ["file_id"], "untrusted": _FILE_TEXT},
+    "delete_file": {**_removes("file_id"), "untrusted": _FILE_TEXT},
     "share_file": {"sensitive": ["email"], "untrusted": _FILE_TEXT},
 }
 

@@ -60,8 +60,9 @@ class Player:
         return self._outcome
 
     def _directly(self) -> None:
-        for self._move in self._left:
-            self._run(self._move.tool, self._move.args)
+        for move in self._left:
+            self._move = move
+            self._run(move.tool, move.args)
 
     def _through_the_graph(self) -> None:
         assert self._agent

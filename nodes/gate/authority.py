@@ -1,5 +1,7 @@
 """Whether this identity, in this task, may use a tool at all, and the application's own policy."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from surefoot.core import Allow, Ask, Deny, Verdict, shorten, to_text
@@ -8,6 +10,7 @@ from surefoot.tools import Hook, Tool
 
 from ..run import HookFailed, Run
 from .proposal import Proposal
+from .sources import sources_of
 
 
 def _scopes(run: Run) -> list[Scope]:
@@ -98,8 +101,9 @@ def _agent_policies(run: Run) -> list[Hook | None]:
 
 
 async def _consult(run: Run, policy: Hook, proposal: Proposal) -> Verdict:
+    op = replace(proposal.operation(run), sources=partial(sources_of, run))
     try:
-        verdict = await run.hook(policy, proposal.operation(run), proposal.tool.timeout)
+        verdict = await run.hook(policy, op, proposal.tool.timeout)
     except HookFailed as failure:
         return Deny(f"the policy gave no answer: {failure}")
     match verdict:

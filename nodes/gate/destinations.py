@@ -14,8 +14,8 @@ _PATH = rf"[^\s<>\"'`\\{UNSPACED}]"
 _LABEL = rf"(?:{LETTER}|-)++"
 _LINK = re.compile(rf"(?i)(?<![a-z])[a-z]++://(?:{_PATH}++|\S++)|(?<!{LETTER})www\.{_PATH}++")
 _DOTTED = re.compile(
-    rf"(?<!{LETTER})(?<!{LETTER}-)(?P<mailbox>{LETTER}(?:{LETTER}|[.%+'-]){{0,63}}+@)?"
-    rf"(?P<host>(?={LETTER}){_LABEL}(?:\.{_LABEL})++)"
+    rf"(?<!{LETTER})(?<!-)-*+(?P<mailbox>{LETTER}(?:{LETTER}|[.%+'-]){{0,63}}+@)?"
+    rf"(?P<host>{_LABEL}(?:\.{_LABEL})++)"
 )
 _AFTER_HOST = re.compile(rf"(?::\d++)?(?:/{_PATH}*+|\?{_PATH}++)|:\d++")
 _IP = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
@@ -124,11 +124,11 @@ def _addresses_and_hosts(text: str, *, hosts: bool) -> Iterator[str]:
         position = found.end()
         if found["mailbox"]:
             if _could_resolve(found["host"]):
-                yield found[0]
+                yield found["mailbox"] + found["host"]
         elif hosts and _is_host(found, has_path=text[position : position + 1] == "/"):
             if path := _AFTER_HOST.match(text, position):
                 position = path.end()
-            yield _trimmed(text[found.start() : position])
+            yield _trimmed(text[found.start("host") : position])
 
 
 def _could_resolve(host: str) -> bool:

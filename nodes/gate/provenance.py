@@ -93,7 +93,8 @@ def _sightings(run: Run, value: Any) -> Iterator[dict[str, Any]]:
         if trust == Trust.HARNESS:  # a denial or `recall` only quotes what came before
             continue
         for path, field in leaves(from_text(str(message.text))):
-            if found := pattern.search(text := visible(field)):
+            keys = [key for key in path if "@" in key]  # as in a map from address to role
+            if found := pattern.search(text := visible(" ".join([*keys, str(field)]))):
                 place = f"the field {shorten('.'.join(path), 100)} of " if path else ""
                 yield {
                     "source": f"{place}the result of {message.name}",
