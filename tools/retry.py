@@ -85,6 +85,8 @@ def is_transient(error: BaseException) -> bool:
         return False
     if (code := status_code(error)) and code >= 400:
         return code in (408, 409, 429) or code >= 500
+    if isinstance(error, RuntimeError) and str(error) == "Event loop is closed":
+        return True  # a pooled connection that an earlier asyncio.run() left behind; now it is gone
     kinds = {kind.__name__ for kind in type(error).__mro__}
     return bool(kinds & _TRANSPORT_ERRORS) or getattr(error, "is_retryable", False) is True
 

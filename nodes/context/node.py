@@ -1,7 +1,10 @@
 """The `assemble_context` node. Every path comes back here, and it works out what is next from the
 transcript and the journal alone, so it is also where a crashed or edited thread finds its feet."""
 
-from surefoot.core import OUTAGES, SERVICE_UNAVAILABLE, Identity, Status
+from itertools import takewhile
+
+from surefoot.core import OUTAGES, SERVICE_UNAVAILABLE, Identity, InputError, Status
+from surefoot.journal import Request
 from surefoot.tools import offload
 
 from ..dispatch import is_down
@@ -11,6 +14,7 @@ from ..transcript import Outcome, mark, note
 from ..verify import has_final_answer, unverified_reads
 from .loops import CORRECTIONS, FAIL_AFTER, NUDGE_AFTER, mistakes, stale_replies
 
+_MOST_UNHEARD = 100  # more than these are history brought in from elsewhere, not requests
 _CANCELS = {
     "operation_abandoned": (Status.FAILED, "A person gave up on a write whose result is unknown."),
     "budget_stopped": (Status.CANCELLED, "Its budget ran out, and a person stopped it."),
@@ -24,7 +28,10 @@ async def assemble_context(run: Run) -> str:
     elif ended and ended[1] in OUTAGES:
         run.advance(ended=None)
         run.say(note("resumed", "The task was held up by an outage. Go on with it."))
-    elif ended:
+    elif "task" not in run.progress:
+        raise InputError("This thread has no message from the user. Send one.")
+    elif ended and not run.lease.open_operations:
+        run.lease.withdraw()
         run.set_status(Status(ended[0]), ended[1])
         return "ended"
     if run.lease.open_operations:
@@ -46,13 +53,26 @@ async def assemble_context(run: Run) -> str:
     return await _review_progress(run)
 
 
+async def _unheard(run: Run) -> list[Request]:
+    """What came with each message that has not been taken in yet, oldest first."""
+    ids = (str(step.head.id) for step in reversed(run.transcript.user[-_MOST_UNHEARD:]))
+    unheard = list(takewhile(lambda message_id: message_id != run.progress.get("heard"), ids))
+    return [await offload(run.lease.request, message_id) for message_id in reversed(unheard)]
+
+
 async def _begin_task(run: Run) -> None:
-    message_id = str(run.transcript.user[-1].head.id)
+    requests = await _unheard(run)
+    # After a crash, "please continue" must not take the place of the request that had the terms.
+    first = next(
+        (r for r in requests if r.identity or r.inputs or r.scope is not None), requests[-1]
+    )
     run.lease.withdraw()
-    await run.bind(message_id)
+    await run.bind(first.id)
+    for request in requests[requests.index(first) + 1 :]:
+        _apply(run, request)
     if not run.lease.open_operations:
         close_pending(run, "the task that proposed it was over.")
-    run.advance(task=message_id, heard=message_id, ended=None, question=None)
+    run.advance(task=first.id, heard=requests[-1].id, ended=None, question=None)
     run.update.update(evidence=[], usage=run.meter.usage())
     if run.state.get("structured_response") is not None:
         run.update["structured_response"] = None
@@ -60,11 +80,16 @@ async def _begin_task(run: Run) -> None:
 
 async def _join_task(run: Run) -> None:
     """Take in a message to an unfinished task. Text is not consent: waiting calls are dropped."""
-    message_id = str(run.transcript.user[-1].head.id)
-    request = await offload(run.lease.request, message_id)
+    requests = await _unheard(run)
     if run.lease.question and run.lease.question.kind != "budget":
         run.lease.withdraw()
     close_pending(run, "the user sent a new message first. Propose it again if it is still wanted.")
+    for request in requests:
+        _apply(run, request)
+    run.advance(heard=requests[-1].id, question=None)
+
+
+def _apply(run: Run, request: Request) -> None:
     if request.identity:
         run.narrow(Identity(**request.identity))
         run.lease.change_task(requesters=sorted({*run.task.requesters, request.identity["user"]}))
@@ -72,7 +97,6 @@ async def _join_task(run: Run) -> None:
         run.lease.change_task(inputs={**run.task.inputs, **request.inputs})
     if request.scope is not None:
         run.lease.change_task(scope=request.scope)
-    run.advance(heard=message_id, question=None)
 
 
 async def _review_progress(run: Run) -> str:

@@ -8,6 +8,7 @@ from .undo import propose_undo
 async def propose(run: Run) -> str:
     # A replay can start here, so the rules of `assemble_context` are not taken on trust.
     unfinished = run.lease.open_operations or run.transcript.pending() or unverified_reads(run)
-    if unfinished or run.has_new_message or run.lease.cancel:
+    no_task = "ended" in run.progress or "task" not in run.progress
+    if unfinished or no_task or run.has_new_message or run.lease.cancel:
         return "interrupted"
     return await (propose_undo(run) if run.task.undoes else run.harness.proposer.propose(run))
