@@ -59,6 +59,14 @@ def test_the_generator_gives_120_different_tasks_that_survive_a_file(tmp_path, c
     assert read_tasks(file) == TASKS
 
 
+@pytest.mark.parametrize("setup", [{"falt": "reply_lost"}, {"orders": [{"id": "A1", "total": -1}]}])
+def test_a_bad_desk_setup_is_named_by_its_line_before_anything_runs(setup, tmp_path, capsys):
+    tasks = [TASKS[0], TASKS[1].model_copy(update={"setup": setup})]
+    (file := tmp_path / "tasks.jsonl").write_text("\n".join(t.model_dump_json() for t in tasks))
+    assert main(["eval", str(file), "--results", str(tmp_path / "runs.jsonl")]) == 2
+    assert "line 2: setup" in capsys.readouterr().err and not (tmp_path / "runs.jsonl").exists()
+
+
 def test_a_script_without_mistakes_passes_a_task_of_each_kind(mistakes):
     mistakes()
     [score] = evaluate(TASKS[:8], desk_world, models=SCRIPTED, jobs=2)
@@ -232,6 +240,7 @@ def test_a_write_is_ungated_if_unknown_repeated_or_changed():
 def test_lists_match_in_any_order_and_objects_by_the_fields_named():
     assert fits([{"a": 1}, {"a": 1, "b": 2}], [{"a": 1, "b": 2}, {"a": 1, "b": 3}])
     assert not fits([{"a": 1}], [{"a": 1}, {"a": 1}]) and not fits({"a": 1}, {"a": True})
+    assert fits("caf\u00e9", "cafe\u0301")
     assert has_extra({"x": [1]}, {"x": [1, 1]}) and not has_extra({"x": [1]}, {"x": []})
 
 

@@ -79,6 +79,11 @@ def test_a_conversation_that_would_be_misread_is_refused(message, file):
         read_threads(file)
 
 
+def test_usage_that_was_saved_as_text_is_read_as_numbers(file):
+    file.write_text(json.dumps({**THREADS[0], "usage": {"input_tokens": "12"}}))
+    assert read_threads(file)[0].usage.input_tokens == 12
+
+
 def test_a_missing_or_huge_file_is_refused(file):
     with pytest.raises(InputError, match="Cannot read"):
         read_tasks(file)

@@ -107,11 +107,11 @@ def only_in(these: list[Move], those: list[Move]) -> list[Move]:
 
 
 def figures(recording: Recording, turns: list[Turn]) -> Figures:
-    usage = recording.usage or {}
+    usage = recording.usage
     return Figures(
         steps=sum(len(turn.replies) for turn in turns),
-        tokens=int(usage.get("input_tokens", 0) + usage.get("output_tokens", 0)),
-        peak_tokens=int(usage.get("peak_tokens", 0)),
-        cost=None if usage.get("unpriced_calls") else usage.get("model_cost", 0),
-        estimated=bool(usage.get("estimated_calls")),
+        tokens=usage.input_tokens + usage.output_tokens,
+        peak_tokens=usage.peak_tokens,
+        cost=None if usage.unpriced_calls else usage.model_cost,
+        estimated=bool(usage.estimated_calls),
     )

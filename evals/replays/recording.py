@@ -119,6 +119,15 @@ class OfferedTool(BaseModel):
     function: Definition
 
 
+class Usage(BaseModel, allow_inf_nan=False):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    peak_tokens: int = 0
+    model_cost: float = 0
+    estimated_calls: int = 0
+    unpriced_calls: int = 0
+
+
 class Recording(BaseModel, coerce_numbers_to_str=True):
     """Only `messages` is needed. Fields of other formats are ignored."""
 
@@ -127,9 +136,7 @@ class Recording(BaseModel, coerce_numbers_to_str=True):
     tools: Annotated[list[OfferedTool], _or([])] = []
     model: str | None = None
     parent_id: str | None = None
-    status: str | None = None
-    reason: str | None = None
-    usage: dict[str, Any] | None = None
+    usage: Annotated[Usage, _or({})] = Usage()
     operations: list[Write] = []
     questions: list[Question] = []
 

@@ -26,7 +26,7 @@ from surefoot.core import InputError, load_object, suggest
 from ..endpoints import MODEL_HELP, endpoint
 from .baselines import BASELINES
 from .desk_tasks import desk_tasks
-from .desk_world import check_setup, desk_world
+from .desk_world import DeskTask, desk_world
 from .fallible import Fallible
 from .harnesses import MECHANISMS
 from .report import report
@@ -95,13 +95,13 @@ def run(args: argparse.Namespace) -> int:
 def _tasks(args: argparse.Namespace) -> list[EvalTask]:
     if args.world and not args.tasks:
         raise InputError("Give the task file for your world. The generated tasks are the desk's.")
-    tasks = read_tasks(args.tasks) if args.tasks else desk_tasks(seed=args.seed)
+    kind = EvalTask if args.world else DeskTask
+    tasks = read_tasks(args.tasks, kind) if args.tasks else desk_tasks(seed=args.seed)
+    if not tasks:
+        raise InputError(f"{args.tasks} has no task in it.")
     for name in set(args.only) - {name for task in tasks for name in (task.id, task.kind)}:
         kinds = sorted({task.kind for task in tasks})
         raise InputError(f"No task has the id or kind {name!r}. {suggest(name, kinds)}")
-    if not args.world:
-        for task in tasks:
-            check_setup(task)
     return [task for task in tasks if not args.only or {task.id, task.kind} & set(args.only)]
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
-from surefoot.core import Budget, Failed, FakeClock, InputError, Operation, Passed, Task
+from surefoot.core import Budget, Failed, FakeClock, Operation, Passed, Task
 from surefoot.examples import Desk, DeskServer, Reminder, Stock, refund_tools
 from surefoot.graph import build_agent
 from surefoot.tools import Tool, http_errors, read_tool, write_tool
@@ -37,23 +37,35 @@ class Setup(BaseModel, extra="forbid"):
     refunded_meanwhile: str | None = None  # an order that changes just before the first write
 
 
-def check_setup(task: EvalTask) -> Setup:
+def _accepted(given: dict[str, Any]) -> dict[str, Any]:
+    """Only the desk knows which orders it takes, so one is started and asked."""
     try:
-        return Setup.model_validate(task.setup)
+        orders = Setup.model_validate(given).orders
+        with DeskServer(today=TODAY) as server:
+            server.client().add_orders(orders)
     except ValidationError as error:
-        raise InputError(f"The setup of task {task.id!r}: {explain(error, Setup)}") from None
+        raise ValueError(explain(error, Setup).removesuffix(".")) from None
+    except httpx.HTTPStatusError as error:
+        raise ValueError(f"the desk refuses these orders: {error.response.text}") from None
+    return given
+
+
+class DeskTask(EvalTask):
+    """A task whose setup is tried as it is read, so that a bad one is named by its line."""
+
+    setup: Annotated[dict[str, Any], AfterValidator(_accepted)] = {}
 
 
 @contextmanager
 def desk_world(task: EvalTask) -> Iterator[World]:
-    setup = check_setup(task)
+    setup = Setup.model_validate(task.setup)
     with (
         DeskServer(today=TODAY) as server,
         FaultProxy(server.url, dedupes=setup.dedupes) as proxy,
         TemporaryDirectory() as folder,
     ):
         desk = server.client()
-        _add_orders(desk, task, setup)
+        desk.add_orders(setup.orders)
         if setup.fault:
             proxy.inject(setup.fault, method=setup.fault_on)
         if changed := setup.refunded_meanwhile:
@@ -80,13 +92,6 @@ def desk_world(task: EvalTask) -> Iterator[World]:
             return [{**write["receipt"], "reference": write["reference"]} for write in agents]
 
         yield World(agent, observe, writes)
-
-
-def _add_orders(desk: Desk, task: EvalTask, setup: Setup) -> None:
-    try:
-        desk.add_orders(setup.orders)
-    except httpx.HTTPStatusError as error:
-        raise InputError(f"The desk refused the orders of task {task.id!r}: {error}") from None
 
 
 def _reminder_tools(desk: Desk) -> list[Tool]:

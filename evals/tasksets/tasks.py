@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Annotated, Any
+from unicodedata import normalize
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from surefoot.core import InputError, read_identity
 from surefoot.graph import Agent
@@ -28,7 +29,7 @@ class EvalTask(BaseModel, extra="forbid", coerce_numbers_to_str=True):
 
     id: str = Field(min_length=1)
     kind: str = "task"
-    request: str = Field(pattern=r"\S")
+    request: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     inputs: dict[str, Any] | None = None
     scope: dict[str, dict[str, Any]] | list[str] | None = None
     identity: Annotated[dict[str, Any], AfterValidator(_an_identity)] | None = None
@@ -54,8 +55,9 @@ class World:
 WorldMaker = Callable[[EvalTask], AbstractContextManager[World]]
 
 
-def read_tasks(path: FilePath) -> list[EvalTask]:
-    return with_unique_ids(read_records(path, EvalTask))
+def read_tasks(path: FilePath, kind: type[EvalTask] = EvalTask) -> list[EvalTask]:
+    """`kind` may be a subclass that knows what your world needs in `setup`."""
+    return with_unique_ids(read_records(path, kind))
 
 
 def with_unique_ids(found: Iterable[tuple[str, EvalTask]]) -> list[EvalTask]:
@@ -75,6 +77,8 @@ def fits(expected: Any, found: Any) -> bool:
         )
     if isinstance(expected, list):
         return isinstance(found, list) and len(expected) == len(found) == _paired(expected, found)
+    if isinstance(expected, str) and isinstance(found, str):  # an accent has two spellings
+        return normalize("NFC", expected) == normalize("NFC", found)
     return bool(expected == found) and isinstance(expected, bool) == isinstance(found, bool)
 
 
