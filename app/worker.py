@@ -9,6 +9,7 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -22,10 +23,8 @@ from procrastinate.jobs import Job, Status
 from procrastinate.worker import Worker as JobRunner
 
 from surefoot.core import StorageError, SurefootError, ThreadBusy, describe_error
-from surefoot.graph import Agent
-from surefoot.graph.sweeper import sweep
-from surefoot.journal import is_held
-from surefoot.journal.submissions import RUN_TASK, Submission, Submissions
+from surefoot.graph import Agent, sweep
+from surefoot.journal import RUN_TASK, Submission, Submissions, is_held
 from surefoot.tools import Call, offload
 
 log = logging.getLogger("surefoot.worker")
@@ -134,7 +133,7 @@ class Worker:
         return {
             "status": out["status"],
             "reason": out["reason"],
-            "interrupts": [{"id": i.id, "value": i.value} for i in out.get("__interrupt__", ())],
+            "interrupts": [asdict(each) for each in out.get("__interrupt__", ())],
             "checkpoint_id": latest and latest.checkpoint["id"],
         }
 

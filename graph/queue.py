@@ -12,6 +12,7 @@ from surefoot.core import (
     MAX_TEXT,
     AccessDenied,
     InputError,
+    Status,
     SurefootError,
     digest,
     read_identity,
@@ -127,7 +128,7 @@ class Job:
         result = {key: values[key] for key in agent.output_channels if key in values}
         if outcome["interrupts"]:
             result["__interrupt__"] = [Interrupt(**each) for each in outcome["interrupts"]]
-        return {**result, "status": outcome["status"], "reason": outcome["reason"]}
+        return {**result, "status": Status(outcome["status"]), "reason": outcome["reason"]}
 
     def result(self, timeout: float = 600) -> dict[str, Any]:
         """Wait for what `poll` gives. After a TimeoutError the job still goes on."""

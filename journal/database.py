@@ -63,10 +63,10 @@ class Database(ABC):
     def next_version(self, current: Any) -> Any:
         """The channel version after `current`, in the form that this engine's saver needs."""
 
+    @abstractmethod
     def size(self) -> int:
         """Bytes on disk."""
-        raise NotImplementedError
 
+    @abstractmethod
     def reclaim(self) -> None:
         """Make the space of deleted rows free again."""
-        raise NotImplementedError

@@ -35,6 +35,7 @@ T = TypeVar("T")
 Health = dict[str, float]
 
 DEFAULT_DATABASE = "surefoot.db"
+POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 
 _opened: "WeakValueDictionary[object, Journal]" = WeakValueDictionary()
 _opening = threading.Lock()
@@ -52,7 +53,7 @@ def open_journal(
     if database is None:
         database = os.environ.get("SUREFOOT_DATABASE") or DEFAULT_DATABASE
     target = os.fspath(database) if isinstance(database, str | os.PathLike) else ""
-    if target.startswith(("postgresql://", "postgres://")):
+    if target.startswith(POSTGRES_SCHEMES):
         journal = _open_postgres(target)
     elif not target.strip() or "://" in target or target.startswith((":memory:", "file:")):
         raise DeclarationError(

@@ -4,7 +4,7 @@ A job carries only the key of its submission, so no text of a user's reaches the
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from surefoot.core import DeclarationError, digest
 
@@ -110,7 +110,4 @@ def _postgres(database: Database) -> "PostgresDatabase":
             f"Workers share a queue in Postgres, but this agent's database is {database.name}. "
             'Give it database="postgresql://...". `surefoot move` brings its threads along.'
         )
-    from .postgres import PostgresDatabase
-
-    assert isinstance(database, PostgresDatabase)
-    return database
+    return cast("PostgresDatabase", database)

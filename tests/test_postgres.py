@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import signal
+import threading
 import traceback
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from surefoot import (
     DeclarationError,
     NotSent,
     Operation,
+    Queue,
     Service,
     StorageError,
     SurefootError,
@@ -25,7 +27,7 @@ from surefoot import (
 )
 from surefoot.app.soak.rig import wait_until
 from surefoot.evals import by_turn, call
-from surefoot.journal import open_journal
+from surefoot.journal import Lease, open_journal
 
 FORK = multiprocessing.get_context("fork")
 
@@ -113,8 +115,6 @@ def test_statements_mean_what_they_do_on_sqlite(database):
 
 
 def test_many_processes_can_set_up_one_database_at_once(database, make_agent):
-    from surefoot.graph.queue import Queue
-
     start = FORK.Barrier(5)
 
     def set_up():
@@ -252,8 +252,6 @@ def test_an_owner_that_wakes_after_a_takeover_sends_and_overwrites_nothing(make_
 def test_an_owner_that_froze_between_its_intent_and_the_send_does_not_send(
     make_agent, ledger, monkeypatch
 ):
-    from surefoot.journal import Lease
-
     def freeze_after_the_intent():
         begin = Lease.begin
         monkeypatch.setattr(Lease, "begin", lambda *a, **k: (begin(*a, **k), freeze())[0])
@@ -298,6 +296,17 @@ def test_a_run_and_its_lock_outlive_a_crash_of_the_server(cluster, database, mak
         out = agent.invoke(None, thread())
 
     assert out["status"] == "answered" and len(ledger.entries) == 1
+
+
+def test_a_lock_that_is_asked_for_during_a_restart_waits_for_the_server(cluster, database):
+    engine = open_journal(database).database
+    cluster.stop()
+    restart = threading.Timer(0.2, cluster.start)
+    restart.start()
+    try:
+        assert engine.try_lock("a")
+    finally:
+        restart.join()
 
 
 def test_a_paused_thread_holds_no_lock_and_no_transaction(database, make_agent):

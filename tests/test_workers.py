@@ -9,11 +9,11 @@ from langchain_core.messages import HumanMessage
 from langgraph.types import Command
 from support import answer, say, thread
 
-from surefoot import AccessDenied, DeclarationError, Identity, InputError
+from surefoot import AccessDenied, DeclarationError, Identity, InputError, SurefootError
 from surefoot.app import main
 from surefoot.app.soak.faults import audit
 from surefoot.app.soak.rig import open_rig, wait_until
-from surefoot.graph.queue import Queue
+from surefoot.graph import Queue
 
 WITHOUT_KEY = "G00001"  # the desk cannot dedupe this order's draft
 WITH_KEY = "G00002"
@@ -48,6 +48,7 @@ def test_a_task_and_its_answer_submitted_twice_each_make_one_draft(rig, cluster)
     job, again = rig.submit(WITH_KEY), rig.submit(WITH_KEY)
     out = job.result(60)
     assert again == job and out["status"] == "waiting_approval"
+    assert tuple(out["__interrupt__"]) == rig.queue.agent.get_state(thread(WITH_KEY)).interrupts
     wait_until(lambda: queued(rig.queue) == 0, "the paused thread to free its worker")
 
     answers = [rig.queue.submit(answer(out, "approve"), thread(WITH_KEY)) for _ in range(2)]
@@ -92,6 +93,16 @@ def test_another_worker_finishes_a_task_whose_worker_stopped_after_its_write(rig
         assert rig.submit(WITH_KEY).result(60)["status"] == "succeeded"
     assert len(rig.desk.drafts(WITHOUT_KEY)) == 1
     assert rig.thread(WITHOUT_KEY).status == "succeeded"
+
+
+def test_a_job_that_keeps_killing_its_workers_ends_with_an_error(rig):
+    job = rig.submit(WITHOUT_KEY)
+    with rig.queue.agent.harness.journal.database.writing() as session:
+        session.execute("UPDATE procrastinate_jobs SET attempts = 20")
+    rig.fleet.start()
+    with pytest.raises(SurefootError, match="20 workers stopped"):
+        job.result(60)
+    assert rig.desk.drafts() == []
 
 
 def test_sigterm_finishes_the_running_task_and_takes_no_other(rig):

@@ -7,7 +7,8 @@ compared before it is committed. The file is only read.
 import argparse
 from pathlib import Path
 
-from surefoot.core import needs_extra, printable
+from surefoot.core import printable
+from surefoot.journal import move
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +17,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with needs_extra("postgres"):
-        from surefoot.journal.postgres import move
-
     moved = move(args.source, args.target)
     print(
         printable(

@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     with needs_extra("postgres"):
         import procrastinate  # noqa: F401
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no server is left behind
     print("The model is scripted: these figures are about the harness alone.", flush=True)
     return max([part(args) for name, part in _PARTS.items() if args.only in (None, name)])
 
@@ -55,8 +56,14 @@ def _soak(args: argparse.Namespace) -> int:
     ):
         found = soak(rig, cluster, seed=args.seed, gap=3, takeover=takeover, limit=args.limit)
     print(f"\nSoak: {found.tasks} tasks, {WORKERS} workers, {found.seconds:.0f} s")
-    for title, counts in (("faults", found.faults), ("statuses", found.statuses)):
+    counted = {
+        "faults": found.faults,
+        "statuses": found.statuses,
+        "writes settled by": found.settled_by,
+    }
+    for title, counts in counted.items():
         print(f"  {title}: " + ", ".join(f"{n} {name}" for name, n in counts.most_common()))
+    print(f"  jobs taken over: {found.taken_over}, runs fenced off: {found.fenced_off}")
     print(
         f"  not accounted for: {found.unaccounted}, duplicates at the desk: {found.duplicates}, "
         f"false successes: {found.false_successes}",

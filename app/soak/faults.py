@@ -2,15 +2,16 @@
 
 import random
 import signal
+import sys
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from langgraph.types import Command
 
-from surefoot.core import Status
+from surefoot.core import Status, SurefootError
 from surefoot.evals import Fault
-from surefoot.graph.queue import Job
+from surefoot.graph import Job
 
 from .cluster import Cluster
 from .rig import Rig, config_of
@@ -28,6 +29,9 @@ class Audit:
     duplicates: int  # drafts past the first for an order
     false_successes: int
     faults: Counter[str] = field(default_factory=Counter)
+    settled_by: Counter[str] = field(default_factory=Counter)
+    taken_over: int = 0  # jobs
+    fenced_off: int = 0  # runs that went on after they had lost their thread
     seconds: float = 0
 
     @property
@@ -81,11 +85,15 @@ def soak(
             cluster.stop()
             cluster.start()
             saboteur.done["Postgres crash"] += 1
-        watched = unfinished[:_WATCHED]
+        before, watched = len(unfinished), unfinished[:_WATCHED]
         unfinished[:_WATCHED] = [o for o in watched if not _attend(rig, jobs, o, approved)]
+        if len(unfinished) // _WATCHED != before // _WATCHED:
+            print(f"{len(unfinished)} tasks to go", file=sys.stderr)
         time.sleep(0.3)
     found = audit(rig, jobs)
     found.faults = saboteur.done + Counter(s.fault.value for s in rig.proxy.writes if s.fault)
+    log = rig.fleet.log.read_text()
+    found.taken_over, found.fenced_off = log.count("queued again"), log.count("has taken over")
     found.seconds = time.monotonic() - started
     return found
 
@@ -101,7 +109,14 @@ def _attend(rig: Rig, jobs: dict[str, Job], order: str, approved: set[str]) -> b
                 approval: Command[str] = Command(resume={question.id: {"type": "approve"}})
                 for _ in range(2):
                     jobs[order] = rig.queue.submit(approval, config_of(order))
-    return thread.status.ended and jobs[order].poll() is not None
+    return thread.status.ended and _has_result(jobs[order])
+
+
+def _has_result(job: Job) -> bool:
+    try:
+        return job.poll() is not None
+    except SurefootError:
+        return False
 
 
 def audit(rig: Rig, jobs: dict[str, Job]) -> Audit:
@@ -113,7 +128,9 @@ def audit(rig: Rig, jobs: dict[str, Job]) -> Audit:
     for order in rig.orders:
         thread = rig.thread(order)
         found.statuses[thread.status.value if thread else "never started"] += 1
-        found.unaccounted += not (thread and thread.status.ended and jobs[order].poll())
+        found.unaccounted += not (thread and thread.status.ended and _has_result(jobs[order]))
+        writes = rig.queue.agent.get_state(config_of(order)).values.get("operations", ())
+        found.settled_by.update(write["settled_by"] or "nobody" for write in writes)
         found.duplicates += max(len(drafts[order]) - 1, 0)
         if thread and thread.status == Status.SUCCEEDED:
             found.false_successes += drafts[order] != [rig.desk.order(order)["refundable"]]

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from surefoot.core import SurefootError
 from surefoot.evals import FaultProxy
 from surefoot.examples import Desk, DeskServer
-from surefoot.graph.queue import Job, Queue
+from surefoot.graph import Job, Queue
 from surefoot.journal import Thread
 
 from .agent import soak_agent

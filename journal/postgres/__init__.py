@@ -1,6 +1,5 @@
 """Postgres as the engine. Importing this needs the `postgres` extra."""
 
-from .engine import PostgresDatabase
-from .moving import move
+from .engine import PostgresDatabase, PostgresSession
 
-__all__ = ["PostgresDatabase", "move"]
+__all__ = ["PostgresDatabase", "PostgresSession"]

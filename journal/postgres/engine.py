@@ -5,11 +5,11 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache, partial
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
 from psycopg.adapt import Buffer, Loader
@@ -23,6 +23,8 @@ from .locks import Locks, lock_key
 
 if TYPE_CHECKING:
     from .saver import SessionSaver
+
+T = TypeVar("T")
 
 POOL_SIZE = 8  # a connection is held for one transaction, never across a call
 PATIENCE_SECONDS = 20  # for a server that is restarting, or a row that is locked
@@ -216,12 +218,16 @@ class PostgresDatabase(Database):
             session.saver.setup()
 
     def try_lock(self, name: str) -> Unlock | None:
-        with self._explained():
-            return self._link.locks.try_lock(name)
+        return self._patiently(self._link.locks.try_lock, name)
 
     def lingers(self, name: str) -> bool:
-        with self._explained():
-            return self._link.locks.lingers(name)
+        return self._patiently(self._link.locks.lingers, name)
+
+    def _patiently(self, ask: Callable[[str], T], name: str) -> T:
+        with self._explained(), suppress(psycopg.OperationalError):
+            return ask(name)
+        with self.reading():  # which waits for a server that is restarting
+            return ask(name)
 
     def next_version(self, current: Any) -> str:
         # This saver keeps one value for each version, so forks must never share one.

@@ -11,6 +11,7 @@ Losing either session is safe for stored state, which the thread's epoch fences.
 """
 
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
@@ -31,11 +32,10 @@ def lock_key(*parts: str) -> int:
 class _Holder:
     """A session and its locks. A new session takes back those that are still free."""
 
-    def __init__(self, conninfo: str, *, shared: bool, idle_seconds: float) -> None:
+    def __init__(self, conninfo: str, take: str, give: str, *, idle_seconds: float) -> None:
         self.keys: set[int] = set()
         self._conninfo, self._idle_seconds = conninfo, idle_seconds
-        self._take = "pg_try_advisory_lock" + "_shared" * shared
-        self._give = "pg_advisory_unlock" + "_shared" * shared
+        self._take, self._give = take, give
         self._connection: Connection | None = None
 
     def connected(self) -> Connection:
@@ -57,7 +57,7 @@ class _Holder:
 
     def ask(self, function: str, key: int) -> bool:
         [(answer,)] = self.connected().execute(f"SELECT {function}(%s::bigint)", [key])
-        return bool(answer)
+        return answer is not False  # a function that waits returns nothing
 
     def take(self, key: int) -> bool:
         try:
@@ -87,8 +87,13 @@ class Locks:
     def __init__(self, conninfo: str, schema: str, silence: float) -> None:
         self._schema = schema  # advisory locks span a whole database
         self._silence = silence
-        self._claims = _Holder(conninfo, shared=False, idle_seconds=silence)
-        self._presence = _Holder(conninfo, shared=True, idle_seconds=0)
+        self._claims = _Holder(
+            conninfo, "pg_try_advisory_lock", "pg_advisory_unlock", idle_seconds=silence
+        )
+        # This can wait only for `lingers`, which holds the lock for one statement.
+        self._presence = _Holder(
+            conninfo, "pg_advisory_lock_shared", "pg_advisory_unlock_shared", idle_seconds=0
+        )
         self._mutex = threading.RLock()
         self._closed = threading.Event()
         self._beating = False
@@ -103,13 +108,12 @@ class Locks:
             # Postgres would grant a session the same lock twice.
             if claim in self._claims.keys or not self._claims.take(claim):
                 return None
-            present = False
             try:
-                present = self._presence.take(presence)
-            finally:
-                if not present:
-                    self._claims.give(claim)
-        return partial(self._unlock, claim, presence) if present else None
+                self._presence.take(presence)
+            except BaseException:
+                self._claims.give(claim)
+                raise
+        return partial(self._unlock, claim, presence)
 
     def _unlock(self, claim: int, presence: int) -> None:
         with self._mutex:
@@ -117,10 +121,15 @@ class Locks:
             self._claims.give(claim)
 
     def lingers(self, name: str) -> bool:
-        with self._mutex:
-            self._start_beating()
-            # A session's own shared lock does not stand in its way.
-            return not self._presence.ask("pg_try_advisory_xact_lock", self._keys(name)[1])
+        # The two sessions of a killed process do not end in the same instant.
+        for delay in (0, 0.02, 0.2):
+            time.sleep(delay)
+            with self._mutex:
+                self._start_beating()
+                # A session's own shared lock does not stand in its way.
+                if self._presence.ask("pg_try_advisory_xact_lock", self._keys(name)[1]):
+                    return False
+        return True
 
     def _start_beating(self) -> None:
         if not self._beating:

@@ -1,23 +1,23 @@
 """Copying a SQLite journal into Postgres, all or nothing."""
 
-import fcntl
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from surefoot.core import InputError, Status, StorageError, digest
 
-from ..journal import open_journal
-from ..schema import migrate
-from ..sqlite import Connection, SqliteDatabase
-from .engine import PostgresDatabase, PostgresSession
+from .journal import POSTGRES_SCHEMES, open_journal
+from .schema import migrate
+from .sqlite import Connection, SqliteDatabase
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.base import ChannelVersions, CheckpointTuple
+
+    from .postgres import PostgresDatabase, PostgresSession
 
 _NOT_MOVED = ("surefoot_schema", "surefoot_services")
 _WRITES = "thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type"
@@ -35,11 +35,10 @@ class Moved:
 def move(source: Path, url: str) -> Moved:
     if not source.is_file():
         raise InputError("The source is no file. Give the SQLite database first, then the URL.")
-    if not url.startswith(("postgresql://", "postgres://")):
+    if not url.startswith(POSTGRES_SCHEMES):
         raise InputError("The target must be a postgresql:// URL.")
     with _snapshot(source.resolve()) as (old, check_unused):
-        target = open_journal(url).database
-        assert isinstance(target, PostgresDatabase)
+        target = cast("PostgresDatabase", open_journal(url).database)
         target.prepare_checkpoints()
         with target.writing(durable=True) as new:
             new.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -88,6 +87,8 @@ def _snapshot(source: Path) -> Iterator[tuple[Connection, Callable[[], None]]]:
 
 
 def _is_locked(path: Path) -> bool:
+    import fcntl  # not filelock, which would write to the folder
+
     with suppress(FileNotFoundError), path.open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -96,7 +97,7 @@ def _is_locked(path: Path) -> bool:
     return False
 
 
-def _copy_tables(old: Connection, new: PostgresSession) -> dict[str, int]:
+def _copy_tables(old: Connection, new: "PostgresSession") -> dict[str, int]:
     listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'surefoot_*'"
     counts = {}
     for (table,) in old.execute(listed):
@@ -111,7 +112,9 @@ def _copy_tables(old: Connection, new: PostgresSession) -> dict[str, int]:
     return counts
 
 
-def _copy_rows(old: Connection, select: str, new: PostgresSession, table: str, columns: str) -> int:
+def _copy_rows(
+    old: Connection, select: str, new: "PostgresSession", table: str, columns: str
+) -> int:
     with new.raw.cursor() as cursor, cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
         for row in old.raw.execute(select):
             copy.write_row(row)
@@ -130,7 +133,7 @@ def _fingerprint(rows: Iterable[tuple[Any, ...]]) -> tuple[int, int]:
     return count, total
 
 
-def _copy_checkpoints(old: Connection, new: PostgresSession) -> int:
+def _copy_checkpoints(old: Connection, new: "PostgresSession") -> int:
     count = 0
     for thread_id, namespace, checkpoint_id in old.raw.execute(
         "SELECT thread_id, checkpoint_ns, checkpoint_id FROM checkpoints"
