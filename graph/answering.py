@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from surefoot.core import LIMITS, Refused, read_answer, unwrap_answers
+from surefoot.core import LIMITS, Identity, Refused, read_answer, unwrap_answers
 from surefoot.journal import Question, QuestionState
 from surefoot.nodes import Run
 from surefoot.tools import BadArguments
@@ -21,8 +21,8 @@ def take_answer(run: Run, resume: Any, checkpoint_id: str | None) -> None:
         return
     task = run.harness.journal.task(run.thread_id, question.task_id)
     assert task
-    if answer["type"] not in _HARMLESS:
-        _check_approver(run, run.root.task.requesters if run.parent else task.requesters)
+    if answer["type"] not in _HARMLESS and run.parent is None:
+        _check_approver(run, question, task.requesters)
     if answer["type"] == "edit" and "child" not in question.binding:
         answer["args"] = _edited(run, question, answer)
     if answer["type"] == "not_applied":
@@ -65,12 +65,18 @@ def _match(run: Run, resume: Any, checkpoint_id: str | None) -> tuple[Question, 
     return question, answer
 
 
-def _check_approver(run: Run, requesters: list[str]) -> None:
-    harness, caller = run.harness, run.root.caller
-    how = "Pass context=Identity(...) for a person who may."
-    if harness.approver_scope and not (caller and harness.approver_scope in caller.scopes):
-        raise Refused(f"This answer needs the permission {harness.approver_scope!r}. {how}")
-    if harness.separate_approver and not (caller and caller.user and caller.user not in requesters):
+def _check_approver(run: Run, question: Question, requesters: list[str]) -> None:
+    """The rules of every sub-agent that the question came through are met here, by the person."""
+    scopes, separate = {run.harness.approver_scope}, run.harness.separate_approver
+    asked: Question | None = question
+    while asked and (child := asked.binding.get("child")):
+        if asked := run.harness.journal.question(child):
+            scopes.add(asked.approvers["approver_scope"])
+            separate |= asked.approvers["separate_approver"]
+    caller, how = run.caller or Identity(), "Pass context=Identity(...) for a person who may."
+    for scope in sorted(filter(None, scopes - caller.scopes)):
+        raise Refused(f"This answer needs the permission {scope!r}. {how}")
+    if separate and (not caller.user or caller.user in requesters):
         raise Refused(f"Someone other than the requester has to give this answer. {how}")
 
 

@@ -17,17 +17,17 @@ from surefoot.journal import Journal
 from .machines import Killed, Process
 from .people import People
 from .referee import APPROVAL_EXPIRES, Referee, Visit, require
-from .service import KEEPS_KEYS_FOR, PROTECTIONS, SAMENESS, Service, Setup
+from .service import FAULTS, KEEPS_KEYS_FOR, PROTECTIONS, SAMENESS, Service, Setup
 
 ACTIONS = 10
 # Each schedule draws its own rates, since a bug can need one trouble often and the others never.
 _RATES = {
-    "network": (0.2, 0.6, 0.9),
+    "network": (0.3, 0.7, 0.9),
     "hook": (0, 0, 0.15),
     "crash": (0, 0.01, 0.04),
     "disk": (0, 0, 0.015),
     "overlap": (0, 0.02, 0.06),
-    "half read": (0, 0.05, 0.2),
+    "half read": (0, 0.03, 0.1),
 }
 _VISITS_TO_FINISH = 40
 
@@ -49,11 +49,14 @@ class Schedule:
             thread: {"order": "A", "amount": random.choice([40, 150]), "reason": "damaged"}
             for thread in ["t1", "t2"][: random.choice([1, 1, 2])]
         }
+        self.usual_fault = random.choice(FAULTS)  # so that one can come many times in a row
         self.rambles = random.random() < 0.03
         self.deaths: Counter[Process] = Counter()
         self.story = [str(self.setup)]
         self.counts: Counter[str] = Counter()
         self._rates = {trouble: random.choice(rates) for trouble, rates in _RATES.items()}
+        # Dice of their own, so that one commit more in the harness changes few stories.
+        self._dice = {trouble: Random(f"{seed} {trouble}") for trouble in _RATES}
         self._people = People(self.referee, random)
         self._journal, self._processes = observer, processes
         self._agents = {process: agent_for(self.setup, process) for process in processes}
@@ -64,8 +67,9 @@ class Schedule:
     def visit(self) -> Visit:
         return self._running[-1]
 
-    def happens(self, trouble: str) -> bool:
-        return self.random.random() < self._rates.get(trouble, 0)
+    def happens(self, trouble: str, weight: int = 1) -> bool:
+        rate = self._rates.get(trouble, 0) * weight
+        return rate > 0 and self._dice[trouble].random() < rate
 
     def note(self, what: str, *details: object) -> None:
         self.counts[what] += 1
@@ -85,6 +89,8 @@ class Schedule:
                 self._act(self.random.choice(self._processes))
                 self._restart_the_dead()
             with self.undisturbed():
+                for meanwhile in self.random.sample([self._wait, self._change_order] * 2, 2):
+                    meanwhile(self._processes[0], "")
                 while self._half_read:
                     self._read(self._half_read.pop())
                 for thread in self.wanted:
@@ -107,10 +113,10 @@ class Schedule:
         """A point inside a step at which the process may die, or be overtaken by the other."""
         process = self.visit.process
         # Sends are rare beside commits, and matter most.
-        tries = range(5 if "send" in where else 1)
-        if any(self.happens("crash") for _ in tries):
+        tries = 8 if "send" in where else 1
+        if self.happens("crash", tries):
             self._crash(process, where)
-        elif len(self._running) == 1 and any(self.happens("overlap") for _ in tries):
+        elif len(self._running) == 1 and self.happens("overlap", tries):
             if self.random.random() < 0.5:
                 self._freeze(process)
             other = next(other for other in self._processes if other is not process)
@@ -155,7 +161,7 @@ class Schedule:
         record = self._journal.thread(thread)
         asked, cut_short = thread in self._people.waiting, record and not record.status.ended
         actions: dict[Callable[[Process, str], None], float] = {
-            self._say: 1,
+            self._say: 1 if record and record.task_id else 10,
             self._answer: 5 * asked,
             self._misanswer: 1.5 if asked else 0.3,
             self._continue: 3 if cut_short else 0.3,
@@ -164,7 +170,7 @@ class Schedule:
             self._cancel: 0.2,
             self._change_order: 1.5 if cut_short else 0.2,
             self._wait: 0 if self._running else 2.5 if cut_short else 0.2,
-            self._read_on: 4 * any(visit.process is process for visit in self._half_read),
+            self._read_on: 5 * any(self._can_read_on(visit) for visit in self._half_read),
         }
         [action] = self.random.choices(list(actions), list(actions.values()))
         (action if record else self._say)(process, thread)
@@ -220,8 +226,11 @@ class Schedule:
         self.note("wait", seconds)
         self.service.clock.skip(seconds)
 
+    def _can_read_on(self, visit: Visit) -> bool:
+        return not (self._running and visit.process is self.visit.process)
+
     def _read_on(self, process: Process, thread: str) -> None:
-        visit = self.random.choice([v for v in self._half_read if v.process is process])
+        visit = self.random.choice([v for v in self._half_read if self._can_read_on(v)])
         if self.random.random() < 0.3:
             self.note("close a stream", visit.thread)
             return self._drop(visit)
@@ -246,7 +255,10 @@ class Schedule:
         try:
             while self._step(visit):
                 # Once the thread is free, the chunks that remain are only news of the past.
-                if visit.thread in visit.process.journal.leases and self.happens("half read"):
+                held = visit.thread in visit.process.journal.leases
+                if held and self.happens(
+                    "half read", 4 if "policy_gate" in visit.nodes[-1:] else 1
+                ):
                     self.note("stop reading")
                     return self._half_read.append(visit)
             if not visit.frozen:

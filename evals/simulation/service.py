@@ -15,6 +15,7 @@ LONGEST_HANG = 40
 # What a tool declares has to hold for a request that is slow to arrive, too.
 KEEPS_KEYS_FOR = DEDUPES_FOR + LONGEST_HANG + SETTLES_WITHIN
 
+FAULTS = ("request lost", "reply lost", "late commit", "hang", "not sent", "refused")
 PROTECTIONS = ("dedupes and lookup", "dedupes", "lookup that settles", "lookup", "neither")
 SAMENESS = ("key", "all arguments", "repeatable")
 

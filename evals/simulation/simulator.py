@@ -2,23 +2,28 @@
 
 import random
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
+from logging import getLogger
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
+from unittest.mock import patch
 
 from surefoot.core import FakeClock, describe_error
 from surefoot.graph import Agent
 
 from .machines import Disk, Process, calls_in_line
+from .mechanisms import without
 from .referee import Violation
 from .schedule import Schedule
 from .service import Setup
 from .subject import Subject
 
 _START = 1_800_000_000
+_RAISED = "promise 5: a run raised"
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Simulator:
         self._processes = [Process(self._disk, self._at_commit) for _ in range(2)]
         self._agent_for = cache(self._build)
         self._resources.enter_context(calls_in_line(self._clock))
+        self._resources.enter_context(patch.object(getLogger("surefoot"), "disabled", True))
         self._resources.callback(random.setstate, random.getstate())
         return self
 
@@ -65,6 +71,17 @@ class Simulator:
         except Violation as broken:
             violation = str(broken)
         except Exception as error:
-            violation = f"promise 5: a run raised {describe_error(error)}"
+            violation = f"{_RAISED} {describe_error(error)}"
         schedule.counts["effect"] = len(schedule.service.effects)
         return Outcome(seed, violation, schedule.story, schedule.counts)
+
+    def catch(self, mechanism: str, seeds: Iterable[int]) -> Outcome | None:
+        """The first schedule that breaks a promise without `mechanism`, and none with it."""
+        for seed in seeds:
+            with without(mechanism):
+                outcome = self.run(seed)
+            # An exception could be the patch's own fault, so it proves nothing.
+            broken = outcome.violation and not outcome.violation.startswith(_RAISED)
+            if broken and not self.run(seed).violation:
+                return outcome
+        return None

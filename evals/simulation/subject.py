@@ -26,12 +26,10 @@ from ..script import Reply, call
 from ..scripted import ScriptedModel
 from .machines import Hanging
 from .referee import APPROVAL_EXPIRES, MODEL_CALLS, Ruling
-from .service import DEDUPES_FOR, LONGEST_HANG, SETTLES_WITHIN, TIMEOUT, Setup
+from .service import DEDUPES_FOR, FAULTS, LONGEST_HANG, SETTLES_WITHIN, TIMEOUT, Setup
 
 if TYPE_CHECKING:
     from .schedule import Schedule
-
-_FAULTS = ("request lost", "reply lost", "late commit", "hang", "not sent", "refused")
 
 
 class Subject:
@@ -99,7 +97,8 @@ class Subject:
         thread = schedule.visit.thread
         schedule.referee.sending(schedule.visit, op)
         schedule.moment("before a send")
-        faults = (*_FAULTS, "never completes") if schedule.setup.reads_back else _FAULTS
+        faults = [*FAULTS, *[schedule.usual_fault] * 12]
+        faults += ["never completes"] * 4 * schedule.setup.reads_back
         fault = schedule.random.choice(faults) if schedule.happens("network") else None
         schedule.note(fault or "delivered", op.args)
         try:
