@@ -11,6 +11,7 @@ from surefoot import (
     Deny,
     Failed,
     Identity,
+    NotSent,
     Prices,
     Rejected,
     agent_tool,
@@ -43,6 +44,8 @@ class Shop:
             self.calls.append("refund")
             if amount == 13:
                 raise Rejected("unlucky")
+            if amount == 14:
+                raise NotSent("offline")
             return {"id": "r1"}
 
         def rules(op):
@@ -94,6 +97,7 @@ RUNS = {
     "withdrawn by a message": ([large(), REFUND, "Done."], ["Make it 50."]),
     "denied": ([large(5000), "I cannot."], []),
     "refused by the service": ([large(13), REFUND, "Done."], []),
+    "never sent": ([large(14), "It is down."], []),
     "said twice": ([REFUND, REFUND, "Done."], []),
     "mistakes": ([call("nope"), call("get", order="gone"), "", call("get", id=1), "Hm."], []),
     "a question": ([call("ask_user", question="?"), "Ok."], [{"type": "respond", "message": "A"}]),
@@ -151,6 +155,13 @@ def test_failed_checks_and_an_extended_budget_happen_again(record):
     )
     result = replay(recording, agent)
     assert not result.diverged and result.after.steps == 3
+
+
+def test_a_replay_that_the_harness_stops_says_why(record, make_agent, shop):
+    recording, _ = record([GET, REFUND, "Done."])
+    result = replay(recording, make_agent([], shop.tools, budget=Budget(model_calls=1)))
+    assert (result.was.tool, result.now) == ("refund", None)
+    assert result.stopped == "budget_exhausted, model_calls"
 
 
 def test_a_structured_answer_is_asked_for_once(record):

@@ -106,7 +106,7 @@ def _describe(result: Replay) -> Iterator[str]:
         details += [
             f"first at turn {move.turn}, step {move.step}",
             f"was: {result.was or '(the turn had ended)'}",
-            f"now: {result.now or '(the turn had ended)'}",
+            f"now: {result.now or result.stopped or '(the turn had ended)'}",
             *(f"no longer writes: {move}" for move in result.writes_dropped),
             *(f"now writes: {move}" for move in result.writes_added),
         ]

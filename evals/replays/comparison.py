@@ -49,6 +49,7 @@ class Replay:
     after: Figures
     was: Move | None
     now: Move | None
+    stopped: str | None  # why the harness ended or paused that turn of the replay, if it did
     writes_dropped: list[Move]
     writes_added: list[Move]
     unrecorded: int  # calls with no recorded result, after which the replay is a guess

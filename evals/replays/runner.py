@@ -76,6 +76,7 @@ def replay(
         after=figures(result, after),
         was=was,
         now=now,
+        stopped=run.stopped.get(was.turn) if was and not now else None,
         writes_dropped=only_in(written, rewritten),
         writes_added=only_in(rewritten, written),
         unrecorded=run.tape.unrecorded,
@@ -109,6 +110,7 @@ class _Run:
         self.recording, self.original, self.changes = recording, agent, changes
         self.tape = Tape(recording, turns)
         self.error: str | None = None
+        self.stopped: dict[int, str] = {}  # by turn, counted from 1
         tools = (
             stand_ins.for_agent(agent, self.tape, own_policies=changes.own_policies)
             if agent
@@ -126,7 +128,8 @@ class _Run:
             try:
                 for number, turn in enumerate(self.tape.turns):
                     self.tape.begin(number)
-                    self._play_turn(agent, turn, first=number == 0)
+                    if why := self._play_turn(agent, turn, first=number == 0):
+                        self.stopped[number + 1] = why
             except InputError as error:
                 self.error = str(error)
             if agent.harness.journal.thread(_THREAD) is None:
@@ -156,13 +159,12 @@ class _Run:
                 "context_tokens": _NO_FOLDING if self.recording.is_plain else None,
             }
         harness = self.original.harness
-        schema = harness.response_format
+        instructions = harness.instructions
+        if harness.response_format:  # the paragraph that asks for it is added again
+            instructions = instructions.rpartition("\n\n")[0]
         return {
-            # The paragraph that asks for the format is added again.
-            "instructions": harness.instructions.rpartition("\n\n")[0]
-            if schema
-            else harness.instructions or prompt,
-            "response_format": schema,
+            "instructions": instructions or prompt,
+            "response_format": harness.response_format,
             "policy": harness.policy if self.changes.own_policies else None,
             "budget": harness.budget,
             "prices": harness.prices,
@@ -170,7 +172,8 @@ class _Run:
             "context_tokens": harness.context_tokens,
         }
 
-    def _play_turn(self, agent: Agent, turn: Turn, *, first: bool) -> None:
+    def _play_turn(self, agent: Agent, turn: Turn, *, first: bool) -> str | None:
+        """Returns why the turn came to no answer."""
         config: Any = {"configurable": {"thread_id": _THREAD}}
         identity = turn.request.identity
         if self.recording.is_plain:  # whoever it was, they were allowed to
@@ -185,8 +188,11 @@ class _Run:
                 break
             out = agent.invoke(Command(resume={waiting[0].id: answer}), config, context=identity)
         report = out["messages"][-1].text
-        if out["reason"] == MODEL_UNAVAILABLE and EndOfRecording.__name__ not in report:
+        if out["reason"] != MODEL_UNAVAILABLE:
+            return None if out["status"] == "succeeded" else f"{out['status']}, {out['reason']}"
+        if EndOfRecording.__name__ not in report:
             raise InputError(report.splitlines()[0])
+        return None
 
     def _input(self, turn: Turn, *, first: bool) -> dict[str, Any]:
         prompt_is_apart = first and self.recording.is_plain

@@ -111,7 +111,9 @@ class Tape:
             self.unrecorded += 1
             return f"{NOT_RECORDED} Go on as if it had worked." if writes else NOT_RECORDED
         if result.surefoot.outcome == "error":
-            raise (Rejected if writes else LookupError)(result.text)
+            raise (Rejected if writes else LookupError)(
+                result.text.removeprefix("The read failed: ")
+            )
         self._writes += writes
         return result.surefoot.value[0] if result.surefoot.value else result.text
 

@@ -24,6 +24,8 @@ class RecordedCall:
     def verdict(self) -> str:
         if self.approval:
             return "ask"
+        if self.result and self.result.surefoot.op and self.outcome != "repeat":
+            return "allow"  # whatever the service then made of it
         return _VERDICTS.get(self.outcome or "ok", str(self.outcome))
 
     @property
