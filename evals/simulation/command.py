@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
     for batch_counts, batch_broken in _batches(seeds, args.without, args.jobs):
         counts += batch_counts
         broken += batch_broken
-        print(f"{counts['schedule']:,} of {len(seeds):,}: {len(broken)} broken", file=sys.stderr)
+        news = f"broken: {[outcome.seed for outcome in batch_broken]}" if batch_broken else "kept"
+        print(f"{counts['schedule']:,} of {len(seeds):,}, {news}", file=sys.stderr)
     if args.json:
         found = [{"seed": outcome.seed, "violation": outcome.violation} for outcome in broken]
         print(json.dumps({"schedules": len(seeds), "violations": found, "counts": counts}))

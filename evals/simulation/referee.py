@@ -123,7 +123,9 @@ class Referee:
         if update.get("status") == "succeeded":
             fresh = node == "verify" or visit.sent
             require(visit.check_passed or not fresh, 2, "succeeded, and the check had not passed")
-            require(not self.open_writes(visit.thread), 2, "succeeded with a write open")
+            # The news comes once the result is saved, and by then a new owner may have written.
+            settled = visit.frozen or not self.open_writes(visit.thread)
+            require(settled, 2, "succeeded with a write open")
 
     def returned(self, visit: Visit) -> None:
         """A run has come to its own end."""
