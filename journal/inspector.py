@@ -1,6 +1,5 @@
 """Reading a database as an operator, without the agent and without LangGraph."""
 
-import json
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -14,7 +13,6 @@ from surefoot.core import (
     Status,
     storable,
     suggest,
-    timestamp,
     to_seconds,
 )
 
@@ -37,12 +35,11 @@ _ROOT = "parent_id IS NULL AND NOT dry"
 # A sub-agent's question is mirrored on its parent, and is answered there. Once a task has been
 # cancelled, only an unknown result still needs a person.
 _WAITING = """
-    state = 'open' AND EXISTS (
-        SELECT 1 FROM surefoot_threads t JOIN surefoot_tasks k ON k.thread_id = t.id
-        WHERE t.id = surefoot_questions.thread_id AND k.id = surefoot_questions.task_id
-        AND t.parent_id IS NULL AND NOT t.dry
-        AND (k.cancel IS NULL OR surefoot_questions.kind = 'unknown_result')
-    )
+    FROM surefoot_questions q
+    JOIN surefoot_threads t ON t.id = q.thread_id
+    JOIN surefoot_tasks k ON k.thread_id = q.thread_id AND k.id = q.task_id
+    WHERE q.state = 'open' AND t.parent_id IS NULL AND NOT t.dry
+    AND (k.cancel IS NULL OR q.kind = 'unknown_result')
 """
 _SUMMARIES = """
     SELECT t.id, t.tenant, t.agent, t.parent_id, t.status, t.reason, t.steps, t.updated_at,
@@ -69,9 +66,11 @@ class Inspector:
         )
         self.tenant = tenant
 
-    def _where(self, always: str, optional: dict[str, Any]) -> tuple[str, list[Any]]:
+    def _where(
+        self, always: str, optional: dict[str, Any], *, tenant: str = "tenant"
+    ) -> tuple[str, list[Any]]:
         """`always`, the tenant, and each optional condition whose value is not None."""
-        given = {"tenant = ?": self.tenant, **optional}
+        given = {f"{tenant} = ?": self.tenant, **optional}
         given = {condition: value for condition, value in given.items() if value is not None}
         return " AND ".join([always, *given]), list(given.values())
 
@@ -81,28 +80,17 @@ class Inspector:
         """What waits for a person, oldest first. For the next page, pass the last id as `after`."""
         if kind is not None and kind not in ANSWERS:
             raise InputError(f"There is no kind of question {kind!r}. {suggest(kind, ANSWERS)}")
-        where, values = self._where(_WAITING, {"kind = ?": kind})
+        rows, values = self._where(_WAITING, {"q.kind = ?": kind}, tenant="q.tenant")
         if after:
-            last = self.question(after)
-            where, values = (
-                f"{where} AND (created_at, id) > (?, ?)",
-                [*values, last.created_at, after],
-            )
+            values += [self.question(after).created_at, after]
+            rows += " AND (q.created_at, q.id) > (?, ?)"
         with self.journal.database.reading() as session:
-            ordered = f"{where} ORDER BY created_at, id LIMIT ?"
-            found = QUESTIONS.select(session, ordered, *values, _limit(limit))
-            threads = {s.thread_id: s for s in _summaries(session, [q.thread_id for q in found])}
-        return [
-            Waiting.of(question, thread.agent, thread.goal)
-            for question in found
-            if (thread := threads.get(question.thread_id))
-        ]
+            ordered = f"{rows} ORDER BY q.created_at, q.id LIMIT ?"
+            return _waiting(session, ordered, *values, _limit(limit))
 
     def count_pending(self, *, up_to: int | None = None) -> int:
-        where, values = self._where(_WAITING, {})
-        sql = (
-            f"SELECT COUNT(*) FROM (SELECT 1 FROM {QUESTIONS.name} WHERE {where} LIMIT ?) AS found"
-        )
+        rows, values = self._where(_WAITING, {}, tenant="q.tenant")
+        sql = f"SELECT COUNT(*) FROM (SELECT 1 {rows} LIMIT ?) AS found"
         with self.journal.database.reading() as session:
             return int(session.execute(sql, [*values, _limit(up_to)])[0][0])
 
@@ -127,10 +115,8 @@ class Inspector:
         where, values = self._where(_ROOT, {})
         if after:
             last = self.thread(after)
-            where, values = (
-                f"{where} AND (updated_at, id) < (?, ?)",
-                [*values, last.updated_at, after],
-            )
+            values += [last.updated_at, after]
+            where += " AND (updated_at, id) < (?, ?)"
         newest = "ORDER BY updated_at DESC, id DESC LIMIT ?"
         sql = f"SELECT updated_at, id FROM surefoot_threads WHERE status = ? AND {where} {newest}"
         with self.journal.database.reading() as session:
@@ -180,14 +166,14 @@ class Inspector:
             in_order = "thread_id = ? ORDER BY position"
             entries = OPERATIONS.select(session, in_order, thread_id)
             questions = QUESTIONS.select(session, in_order, thread_id)
-            waiting = QUESTIONS.first(session, f"thread_id = ? AND {_WAITING}", thread_id)
+            waiting = _waiting(session, f"{_WAITING} AND q.thread_id = ?", thread_id)
             below = "SELECT id FROM surefoot_threads WHERE parent_id = ? ORDER BY updated_at"
             sub_threads = [row[0] for row in session.execute(below, [thread_id])]
         return Timeline(
             **{**vars(summary), "last_step": thread.steps},
             steps=list(step_records(events)),
             operations=[entry.summary() for entry in entries],
-            waiting=waiting and Waiting.of(waiting, summary.agent, summary.goal),
+            waiting=waiting[0] if waiting else None,
             decisions=[Decision.of(question) for question in questions if question.state != "open"],
             sub_threads=sub_threads,
         )
@@ -223,30 +209,15 @@ def _status(name: str) -> Status:
     return Status(name)
 
 
+def _waiting(session: Session, rows: str, *values: Any) -> list[Waiting]:
+    sql = f"SELECT q.id, q.thread_id, q.tenant, q.created_at, q.payload, t.agent, k.goal {rows}"
+    return [Waiting.of(*row) for row in session.execute(sql, values)]
+
+
 def _summaries(session: Session, ids: list[str]) -> list[Summary]:
     rows = {}
     for start in range(0, len(ids), _BATCH):
         batch = ids[start : start + _BATCH]
         sql = f"{_SUMMARIES} WHERE t.id IN ({', '.join('?' * len(batch))})"
         rows.update({row[0]: row for row in session.execute(sql, batch)})
-    return [_summary(rows[thread_id]) for thread_id in ids if thread_id in rows]
-
-
-def _summary(row: tuple[Any, ...]) -> Summary:
-    thread_id, tenant, agent, parent, status, reason, steps, at = row[:8]
-    goal, usage, cancel, error, task_id = row[8:]
-    return Summary(
-        thread_id=thread_id,
-        tenant=tenant,
-        agent=agent,
-        parent_id=parent,
-        task_id=task_id,
-        status=Status(status),
-        reason=reason,
-        goal=json.loads(goal or '""'),
-        usage=json.loads(usage or "{}"),
-        cancelling=bool(cancel) and not Status(status).ended,
-        last_step=steps,
-        updated_at=timestamp(at),
-        sweep_error=json.loads(error or "null"),
-    )
+    return [Summary.of(*rows[thread_id]) for thread_id in ids if thread_id in rows]

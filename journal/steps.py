@@ -137,7 +137,7 @@ def step_summary(step: Step) -> str:
         for call in step["calls"]
         if "verdict" in call or step["node"] == "propose"
     ]
-    parts += [(step["model_output"] or {}).get("text"), step["observation"]]
+    parts += [(step["model_output"] or {}).get("text", ""), step["observation"]]
     if step["reason"] != step["transition"].replace("_", " "):
         parts.append(step["reason"])
     return " · ".join(part for part in parts if part)

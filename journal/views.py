@@ -1,5 +1,6 @@
 """What an `Inspector` returns. Times are UTC, as in 2027-01-02T15:04:05Z."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,21 +29,22 @@ class Waiting:
     expires_at: str | None
 
     @classmethod
-    def of(cls, question: Question, agent: str, goal: str) -> "Waiting":
-        payload = question.payload
+    def of(cls, *row: Any) -> "Waiting":
+        question_id, thread_id, tenant, created_at, stored, agent, goal = row
+        payload = json.loads(stored)
         return cls(
-            id=question.id,
-            thread_id=question.thread_id,
-            kind=question.kind,
-            tenant=question.tenant,
+            id=question_id,
+            thread_id=thread_id,
+            kind=payload["kind"],
+            tenant=tenant,
             agent=agent,
-            goal=goal,
+            goal=json.loads(goal),
             reason=payload["reason"],
             tool=payload["action_requests"][0]["name"],
             args=payload["action_requests"][0]["args"],
             evidence=payload["evidence"],
             answers=payload["answers"],
-            asked_at=timestamp(question.created_at),
+            asked_at=timestamp(created_at),
             expires_at=payload["expires_at"],
         )
 
@@ -58,6 +60,12 @@ class Decision:
     answer: dict[str, Any]
     by: str | None
     at: str | None
+
+    @property
+    def outcome(self) -> str:
+        """The answer's type, and whether it lapsed before it was used."""
+        lapsed = self.state if self.state in ("withdrawn", "expired") else None
+        return ", then ".join(filter(None, (self.answer.get("type"), lapsed)))
 
     @classmethod
     def of(cls, question: Question) -> "Decision":
@@ -89,6 +97,26 @@ class Summary:
     last_step: int
     updated_at: str
     sweep_error: str | None  # why the sweeper could not continue it
+
+    @classmethod
+    def of(cls, *row: Any) -> "Summary":
+        thread_id, tenant, agent, parent, status, reason, steps, at = row[:8]
+        goal, usage, cancel, error, task_id = row[8:]
+        return cls(
+            thread_id=thread_id,
+            tenant=tenant,
+            agent=agent,
+            parent_id=parent,
+            task_id=task_id,
+            status=Status(status),
+            reason=reason,
+            goal=json.loads(goal or '""'),
+            usage=json.loads(usage or "{}"),
+            cancelling=bool(cancel) and not Status(status).ended,
+            last_step=steps,
+            updated_at=timestamp(at),
+            sweep_error=json.loads(error or "null"),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

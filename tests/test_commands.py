@@ -120,6 +120,8 @@ def test_bad_input_exits_with_2_and_creates_nothing(shop, surefoot, database, tm
     for words in (["pending"], ["prune"], ["sweep", *AGENT]):
         assert main([*words, "--database", str(tmp_path / "typo.db")]) == 2
     assert not (tmp_path / "typo.db").exists()
+    (tmp_path / "empty.db").touch()
+    assert main(["stats", "--database", str(tmp_path / "empty.db")]) == 2
     with pytest.raises(SystemExit, match="2"):
         main(["prune", "--older-than", "30"])
     assert "such as 30s" in capsys.readouterr().err

@@ -15,9 +15,11 @@ from surefoot import (
     Inspector,
     Refused,
     StorageError,
+    agent_tool,
     record_answer,
     sweep,
 )
+from surefoot.evals import call
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def clock():
 
 @pytest.fixture
 def shop(database, clock):
-    return Shop(database, clock=clock, approval_expires=600)
+    return Shop(database, clock=clock, approval_expires=7200)
 
 
 def outcomes(swept):
@@ -97,7 +99,7 @@ def test_unknown_results_are_rechecked_ever_less_often(shop, clock):
 
 def test_an_overdue_approval_ends_its_task_and_takes_no_answer(shop, clock, database):
     asked = question(shop.run("t", pay("A", 500)))["id"]
-    clock.skip(601)
+    clock.skip(7201)
     with pytest.raises(Refused, match="expired"):
         record_answer(shop.agent, asked, {"type": "approve"})
     [swept] = sweep(shop.agent)
@@ -178,4 +180,18 @@ def test_a_late_second_answer_to_a_recorded_one_does_not_write_twice(shop, datab
     record_answer(database, question(out)["id"], {"type": "approve"})
     shop.agent.invoke(answer(out, "approve"), thread("t"))
     sweep(shop.agent)
+    assert shop.amounts == [500]
+
+
+def test_a_sub_agents_rules_for_approvers_are_met_when_the_answer_is_recorded(database, make_agent):
+    shop = Shop(database, approver_scope="approve")
+    helper = agent_tool(shop.agent, name="helper", description="Pays.")
+    parent = make_agent([call("helper", task=json.dumps([pay("A", 500)])), "Done."], [helper])
+    asked = question(parent.invoke(say(), thread(), context=Identity("acme", "sam")))["id"]
+    with pytest.raises(Refused, match="needs the permission"):
+        record_answer(database, asked, {"type": "approve"}, context=Identity("acme", "eve"))
+    dana = Identity("acme", "dana", ["approve"])
+    record_answer(database, asked, {"type": "approve"}, context=dana)
+    assert sweep(shop.agent) == []  # its thread belongs to the parent's run
+    assert outcomes(sweep(parent)) == {"t": ("answered", "answered")}
     assert shop.amounts == [500]

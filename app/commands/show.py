@@ -62,10 +62,7 @@ def _print(timeline: Timeline) -> None:
     if timeline.decisions:
         print("\nDecisions")
         print_table(
-            [
-                (d.id, d.answer.get("type", d.state), d.by or "-", one_line(d.reason, 100))
-                for d in timeline.decisions
-            ]
+            [(d.id, d.outcome, d.by or "-", one_line(d.reason, 100)) for d in timeline.decisions]
         )
     if timeline.waiting:
         _print_question(timeline.waiting)

@@ -11,7 +11,7 @@ from surefoot.journal import Question
 from .rendering import Visitor
 
 QUESTIONS_ON_A_PAGE = 10
-THREADS_ON_A_PAGE = 30
+THREADS_ON_A_PAGE = 20
 STEPS_ON_A_PAGE = 200
 
 GROUPS = {
