@@ -81,6 +81,8 @@ class Delegate:
             if own := run.lease.operations.get(op.id):
                 run.show(own)
             raise Suspended(await offload(_relayed, run, subject, out))
+        if out["reason"] == "operation_abandoned":  # with a write in doubt, nothing can succeed
+            run.lease.end_task("operation_abandoned")
         return _report(out)
 
 

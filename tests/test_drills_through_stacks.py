@@ -41,13 +41,14 @@ def at_the_desk(build):
             lookup=lambda op: http.get("/drafts", params={"reference": op.id}).json(),
             version=lambda op: http.get("/orders/{}", op.args["order_id"]).headers["etag"],
         )
-        def draft(order_id: str, op: Operation):
-            body = {"order_id": order_id, "amount": 5, "reason": "late", "reference": op.id}
+        def draft(order_id: str, reason: str, op: Operation):
+            body = {"order_id": order_id, "amount": 5, "reason": reason, "reference": op.id}
             return http.post("/drafts", op=op, json=body).json()
 
         checks = [lambda task: len(http.get("/drafts", params={"status": "draft"}).json()) == 1]
+        step = call("draft", order_id="B456", reason="late")
         yield Scenario(
-            lambda: build(agent(call("draft", order_id="B456"), [draft], checks), checks),
+            lambda: build(agent(step, [draft], checks), checks),
             "Draft a refund for B456",
             effects=staff.drafts,
             reset=lambda: [staff.void_draft(each["id"]) for each in staff.drafts(status="draft")],
@@ -75,7 +76,7 @@ def through_mcp(ledger, **address):
     server = McpServer("shop", supply={"reference": lambda op: op.id}, declare=declare, **address)
     with mcp_tools(server) as tools:  # opened before the drill forks
         yield Scenario(
-            lambda: agent(call("shop_refund", order_id="A1"), tools),
+            lambda: agent(call("shop_refund", order_id="A1", then="reply"), tools),
             "Refund A1",
             effects=lambda: mcp_shop.refunds(ledger),
         )

@@ -60,7 +60,8 @@ def test_injected_parameters_are_hidden_and_supplied(run, wrap):
         store: Annotated[BaseStore, InjectedStore()],
     ):
         """Look."""
-        return f"{config['configurable']['thread_id']} {len(messages)} {type(store).__name__} {call_id}"
+        thread_id = config["configurable"]["thread_id"]
+        return f"{thread_id} {len(messages)} {type(store).__name__} {call_id}"
 
     declared = read_tool(wrap(look))
     message = run(declared, {}, store=InMemoryStore())["messages"][-2]
@@ -179,12 +180,24 @@ def test_only_rejected_is_a_definite_no(run, outcome, state):
     assert run(write_tool(pay), {})["operations"][0]["state"] == state
 
 
-@pytest.mark.parametrize("target", [Weekday(), by_name], ids=["wrapped", "plain"])
-def test_callbacks_hear_of_each_call(run, target):
+@tool
+def inferred_books(day: str, op: Operation) -> str:
+    """Book."""
+    return op.id
+
+
+class InferredBooks(Inferred):
+    def _run(self, day: str, op: Operation) -> str:
+        return op.id
+
+
+@pytest.mark.parametrize("target", [Weekday(), by_name, books, inferred_books, InferredBooks()])
+def test_callbacks_hear_of_each_call_but_not_of_its_operation(run, target):
     class Listener(BaseCallbackHandler):
         def on_tool_start(self, serialized, input_str, **options):
-            started.append((serialized["name"], options["inputs"]))
+            started.append(options["inputs"])
 
     started = []
-    run(read_tool(target, name="weekday"), {"day": "2027-01-02"}, {"callbacks": [Listener()]})
-    assert started == [("weekday", {"day": "2027-01-02"})]
+    out = run(read_tool(target), {"day": "2027-01-02"}, {"callbacks": [Listener()]})
+    assert started == [{"day": "2027-01-02"}]
+    assert out["messages"][-2].status == "success"

@@ -7,15 +7,18 @@ from surefoot import (
     Budget,
     DeclarationError,
     Failed,
+    FakeClock,
     Handoff,
     InputError,
+    Operation,
     Passed,
     WorkItem,
     WorkPlan,
+    build_agent,
     long_task,
     write_tool,
 )
-from surefoot.evals import call
+from surefoot.evals import Scenario, ScriptedModel, call, drill
 
 ITEMS = [WorkItem(id=wall, description=f"Paint {wall}", check=wall) for wall in ("a", "b", "c")]
 
@@ -139,3 +142,27 @@ def test_wrong_options_show_the_fix(job, make_agent):
     ]:
         with pytest.raises(DeclarationError, match=fix):
             job(**options)
+
+
+def test_a_fresh_process_carries_on_after_a_kill(tmp_path, monkeypatch):
+    def strokes():
+        return sorted(path.name for path in tmp_path.glob("* op_*"))
+
+    @write_tool(lookup=lambda op: [name for name in strokes() if op.id in name])
+    def paint(wall: str, op: Operation):
+        (tmp_path / f"{wall} {op.id}").touch()
+
+    def build():
+        worker = build_agent(ScriptedModel(House().painter), [paint])
+        return long_task(lambda task: ITEMS[:2], worker, check=is_painted, clock=FakeClock())
+
+    def is_painted(item):
+        return any(name.startswith(item.check) for name in strokes())
+
+    def strip():
+        for name in strokes():
+            (tmp_path / name).unlink()
+
+    monkeypatch.chdir(tmp_path)
+    report = drill(Scenario(build, "Paint.", strokes, reset=strip), only=["killed_after_write"])
+    assert [(case.status, case.effects) for case in report.results] == [("succeeded", 2)] * 2

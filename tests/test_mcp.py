@@ -217,6 +217,7 @@ def test_a_servers_result_is_no_source_for_a_destination(make_agent, load, url):
         ({"declare": {"refund": "write"}}, "read_tool or write_tool"),
         ({"command": ["x"]}, "either command"),
         ({"url": None, "command": "uvx server"}, "takes a list"),
+        ({"trust": True}, "Did you mean 'trusted'"),
         ({"trusted": "no"}, "True or False"),
     ],
 )

@@ -131,7 +131,10 @@ def test_an_edit_passes_the_childs_gate_and_a_rejection_holds(make_agent, helper
     assert effects == [("refund", "A2")]
 
 
-def test_a_childs_unknown_write_is_settled_on_the_parent(make_agent, helper, effects):
+@pytest.mark.parametrize(("decision", "status"), [("applied", "answered"), ("abandon", "failed")])
+def test_a_childs_unknown_write_is_settled_on_the_parent(
+    make_agent, helper, effects, decision, status
+):
     @write_tool
     def refund(order_id: str):
         effects.append(order_id)
@@ -141,7 +144,7 @@ def test_a_childs_unknown_write_is_settled_on_the_parent(make_agent, helper, eff
     agent.invoke(say(), thread())
     out = agent.invoke(None, thread())
     assert out["status"] == "result_unknown"
-    assert agent.invoke(answer(out, "applied"), thread())["status"] == "answered"
+    assert agent.invoke(answer(out, decision), thread())["status"] == status
     assert effects == ["A1"]
 
 
@@ -290,7 +293,6 @@ def test_a_grandchilds_question_reaches_the_top(make_agent, helper, writer, effe
     inner = helper([REFUND, "Ok."], [writer(approval=True)], database=tmp_path / "other.db")
     agent = make_agent([DELEGATE, "Done."], [helper([DELEGATE, "Ok."], [inner])])
     out = agent.invoke(answer(agent.invoke(say(), thread()), "approve"), thread())
-    assert out["status"] == "answered", question(out)["reason"]
     assert (out["status"], out["usage"]["model_calls"], len(effects)) == ("answered", 6, 1)
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from langchain_core.tools import BaseTool
-from pydantic import BaseModel, create_model
 
 from surefoot.core import (
     DeclarationError,
@@ -24,6 +23,7 @@ from .arguments import Arguments
 from .retry import Service
 from .signatures import hidden_parameters, model_of, routine_of
 from .tool import Described, Hook, Tool
+from .wrapped import hidden_of_wrapped, with_injected
 
 Target = Callable[..., Any] | BaseTool | Described
 
@@ -129,7 +129,7 @@ def _declare(target: Target, declared: dict[str, Any], *, writes: bool) -> Tool:
 def _describe(target: Target, name: str | None) -> tuple[str, str, Arguments, dict[str, str]]:
     if isinstance(target, BaseTool):
         name, description = name or target.name, target.description
-        hidden = _hidden_of_wrapped(target)
+        hidden = hidden_of_wrapped(target)
         arguments = Arguments.of_tool(target, hidden)
     elif isinstance(target, Described):
         name, description = str(name), ""
@@ -161,26 +161,10 @@ def _describe(target: Target, name: str | None) -> tuple[str, str, Arguments, di
     return name, description, arguments, hidden
 
 
-def _hidden_of_wrapped(tool: BaseTool) -> dict[str, str]:
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-    hidden = hidden_parameters(function)
-    if not hasattr(tool, "func"):
-        hidden |= hidden_parameters(tool._arun)
-    # LangChain supplies these two itself.
-    return {k: v for k, v in hidden.items() if v not in ("RunnableConfig", "InjectedToolCallId")}
-
-
-def _to_call(target: Target, hidden: Collection[str]) -> Callable[..., Any] | BaseTool:
+def _to_call(target: Target, hidden: dict[str, str]) -> Callable[..., Any] | BaseTool:
     if isinstance(target, Described):
         return target.function
-    schema = target.args_schema if isinstance(target, BaseTool) else None
-    if isinstance(target, BaseTool) and isinstance(schema, type) and issubclass(schema, BaseModel):
-        # LangChain passes on only the arguments that a tool's own schema has.
-        missing: dict[str, Any] = {n: (Any, ...) for n in hidden if n not in schema.model_fields}
-        if missing:
-            wider = create_model(schema.__name__, __base__=schema, **missing)
-            return target.model_copy(update={"args_schema": wider})
-    return target
+    return with_injected(target, hidden) if isinstance(target, BaseTool) else target
 
 
 def check_hook(label: str, hook: Any, argument: str) -> Any:

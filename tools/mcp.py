@@ -7,7 +7,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
 
 from surefoot.core import (
@@ -19,6 +19,7 @@ from surefoot.core import (
     digest,
     needs_extra,
     printable,
+    refuse_options,
     shorten,
     suggest,
     to_seconds,
@@ -64,6 +65,11 @@ class McpServer:
     startup_timeout: Duration = 30
     # By process id, since a connection's thread does not survive fork().
     _connections: "dict[int, Connection]" = field(default_factory=dict, init=False, repr=False)
+
+    def __new__(cls, *_: Any, **options: Any) -> Self:
+        known = [each.name for each in fields(cls) if each.init]
+        refuse_options("McpServer", options.keys() - known, known)
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         problems = {

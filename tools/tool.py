@@ -109,16 +109,10 @@ class Tool:
         try:
             if isinstance(self.target, BaseTool):
                 return self._start_wrapped(self.target, {**deepcopy(args), **supplied}, config)
-            return self._start_plain(args, supplied, config)
+            traced = _trace(self.name, args, config)
+            call = Call(self.target, **self.arguments.values(args), **supplied)
         finally:
             requests_sent.reset(token)
-
-    def _start_plain(
-        self, args: Mapping[str, Any], supplied: Mapping[str, Any], config: RunnableConfig
-    ) -> Call:
-        keywords = {**self.arguments.values(args), **supplied}
-        traced = _trace(self.name, args, config)
-        call = Call(self.target, **keywords)
         if traced:
             call.future.add_done_callback(traced)
         return call

@@ -1,4 +1,4 @@
-"""The code-fix agent. Each failing unittest is an item, and only the harness says that it passes."""
+"""The code-fix agent. Each failing unittest is an item, and only the harness can pass it."""
 
 import re
 from typing import Any

@@ -108,7 +108,7 @@ class _Replay:
             )
 
     def _feed(self, results: list[ToolMessage]) -> list[ToolUse] | str:
-        values = []
+        values: list[Any] = []
         for message in results:
             if mark(message).get("outcome") == Outcome.SKIPPED:  # a dry run has no receipts
                 values.append(None)
