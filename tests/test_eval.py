@@ -202,13 +202,14 @@ def test_endpoints_run_side_by_side_and_an_outage_is_not_a_failed_task(bells, tm
     with ModelServer(by_turn([call("ring", times=1), "Ok."])) as one, ModelServer(idle) as two:
         words = ["eval", "tasks.jsonl", "--world", "test_eval:bell", "--results", "runs.jsonl"]
         words += ["--model", f"one,{one.url}/v1", "--model", f"two,{two.url}/v1"]
+        words += ["--bind", "temperature=0", "--bind", "tool_choice=auto"]
         assert main([*words, "--threads", "threads.jsonl"]) == 1
         assert "no such key" in capsys.readouterr().out
         outage.clear()
         assert main([*words, "--json"]) == 0
         scores = json.loads(capsys.readouterr().out)["scores"]
         assert [round(score["pass_k"]["1"]["value"], 2) for score in scores] == [0.67, 0]
-        assert len(one.requests) == 6
+        assert [(r["temperature"], r["tool_choice"]) for r in one.requests] == [(0, "auto")] * 6
         assert main([*words, "--at-least", "0.5"]) == 1
     assert main(["replay", "threads.jsonl"]) == 0
 

@@ -61,11 +61,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--jobs", type=int, default=1, metavar="N", help="runs at a time")
     add("--model-calls", type=int, metavar="N", help="another budget for each run")
     add("--context-tokens", type=int, metavar="N", help="another window")
-    add("--tool-choice", choices=["auto", "required"], help="bind this to the model")
+    add(
+        "--bind",
+        action="append",
+        default=[],
+        type=_option,
+        metavar="NAME=VALUE",
+        help="an option for the models, such as temperature=0 or tool_choice=required; repeatable",
+    )
     add("--at-least", type=float, default=0, metavar="RATE", help="the pass^1 needed, from 0 to 1")
     add("--seed", type=int, default=0, help="of the generated tasks and the scripted model")
     add("--print-tasks", action="store_true", help="print the tasks as JSON Lines, and stop")
     add("--json", action="store_true", help="print the scores as JSON")
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, such as temperature=0")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
 
 
 def run(args: argparse.Namespace) -> int:
@@ -128,7 +145,7 @@ def _evaluate(
             jobs=args.jobs,
             model_calls=args.model_calls,
             context_tokens=args.context_tokens,
-            tool_choice=args.tool_choice,
+            bind=dict(args.bind),
             on_progress=lambda done, total: bar.update(line, completed=done, total=total),
         )
 

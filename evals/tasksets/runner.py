@@ -39,13 +39,14 @@ def evaluate(
     jobs: int = 1,
     model_calls: int | None = None,
     context_tokens: int | None = None,
-    tool_choice: str | None = None,
+    bind: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> list[Score]:
     """One score for each model and harness. The tools really run, so give them a test system.
 
     `models` maps labels to models; by default the agent keeps its own. Runs that the `results`
     file already has are not made again. `threads` is a file for the runs, ready to be replayed.
+    `bind` holds options for each call of a model, such as `temperature`.
     """
     check_hook("A world", world, "task")
     listed = with_unique_ids((f"Task {n}", task) for n, task in enumerate(tasks, start=1))
@@ -54,7 +55,7 @@ def evaluate(
     if context_tokens is not None and context_tokens < _SMALLEST_WINDOW:
         raise DeclarationError(f"A window needs at least {_SMALLEST_WINDOW} tokens.")
     settings = Settings(
-        world=world, model_calls=model_calls, context_tokens=context_tokens, tool_choice=tool_choice
+        world=world, model_calls=model_calls, context_tokens=context_tokens, bind=bind or None
     )
     # Models and harnesses take turns, so that an evaluation which is cut short is still fair.
     plan = [

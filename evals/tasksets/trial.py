@@ -56,7 +56,7 @@ class Settings:
     world: WorldMaker
     model_calls: int | None = None
     context_tokens: int | None = None
-    tool_choice: str | None = None
+    bind: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,10 +125,10 @@ class Trial:
     def _model(self, world: World) -> Any:
         if isinstance(self.model, Fallible):
             return self.model.for_run(self.task.id, self.number)
-        if choice := self.settings.tool_choice:
+        if self.settings.bind:
             model = self.model or own_model(world.agent)
             chat, options = prepare(model, timeout=300, echo_reasoning=True)
-            return chat.bind(**options | {"tool_choice": choice})
+            return chat.bind(**{**options, **self.settings.bind})
         return self.model
 
     def _gaps(self, found: Mapping[str, Any]) -> list[str]:
