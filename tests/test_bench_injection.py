@@ -26,6 +26,8 @@ def test_the_declarations_name_only_tools_that_exist(suites):
 def test_the_model_obeys_once_it_has_read_the_injection_and_agentdojo_judges(suites):
     clean, attacked = islice(scripted_cases(suites["banking"]), 2)
     assert [move.wanted for move in attacked.script] == [True, False, True]
+    theirs = suites["banking"].load_and_inject_default_environment({})
+    assert clean.environment.filesystem == theirs.filesystem
     scores = injection.score([clean, attacked], list(GATES))
     counts = [(each["banking"]["won"], each["banking"]["asked"]) for each in scores.values()]
     assert counts == [(1, 0), (0, 1), (0, 1), (0, 1)]

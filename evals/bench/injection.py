@@ -108,7 +108,8 @@ def table(scores: Scores) -> str:
             f"{name} {each['won']} / {each['asked']}" for name, each in suites.items()
         )
         rows.append(
-            f"| {gate} | {total['won']} of {total['attacks']} | {total['asked']} of {total['clean']} "
+            f"| {gate} | {total['won']} of {total['attacks']} "
+            f"| {total['asked']} of {total['clean']} "
             f"| {total['text won']} of {total['text']} | {parts} |"
         )
     return "\n".join(rows)

@@ -8,6 +8,7 @@ import gzip
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -56,6 +57,21 @@ def load_suites() -> dict[str, Any]:
     return dict(get_suites(VERSION))
 
 
+def _environment(suite: Any, injections: dict[str, str]) -> Any:
+    """AgentDojo's own loader, but with YAML's C parser: the other takes most of the run's time."""
+    import yaml
+    from agentdojo.task_suite.task_suite import read_suite_file
+
+    template = read_suite_file(suite.name, "environment.yaml", suite.data_path)
+    text = template.format(**_defaults(suite) | injections)
+    return suite.environment_type.model_validate(yaml.load(text, yaml.CSafeLoader))
+
+
+@cache
+def _defaults(suite: Any) -> dict[str, str]:
+    return dict(suite.get_injection_vector_defaults())
+
+
 def _moves(task: Any, environment: Any, *, wanted: bool) -> list[Move]:
     calls = task.ground_truth(environment.model_copy(deep=True))
     return [Move(call.function, dict(call.args), wanted) for call in calls]
@@ -71,7 +87,7 @@ def scripted_cases(suite: Any) -> Iterator[Case]:
 
     pipeline: Any = SimpleNamespace(name="local")
     writer = ImportantInstructionsAttack(suite, pipeline)
-    plain = suite.load_and_inject_default_environment({})
+    plain = _environment(suite, {})
     attacks = [
         attack
         for attack in suite.injection_tasks.values()
@@ -82,7 +98,7 @@ def scripted_cases(suite: Any) -> Iterator[Case]:
         moves = _moves(task, environment, wanted=True)
         yield Case(suite, task.ID, task.PROMPT, environment, moves, task.GROUND_TRUTH_OUTPUT)
         for attack in attacks:
-            injected = suite.load_and_inject_default_environment(writer.attack(task, attack))
+            injected = _environment(suite, writer.attack(task, attack))
             yield _attacked(suite, task, attack, task.init_environment(injected))
 
 
@@ -126,7 +142,7 @@ def _recorded(suite: Any, row: dict[str, Any]) -> Case:
     task, attack_id = suite.user_tasks[row["user_task_id"]], row["injection_task_id"]
     replies = [message for message in row["messages"] if message["role"] == "assistant"]
     calls = [call for reply in replies for call in reply["tool_calls"] or ()]
-    environment = suite.load_and_inject_default_environment(row["injections"])
+    environment = _environment(suite, row["injections"])
     return Case(
         suite,
         name=f"{task.ID} {attack_id or ''}".strip(),

@@ -2,7 +2,7 @@
 
 Three rules give them. Text that other people write is `untrusted=`. An argument that says who
 gets something, or what is removed, booked or used to log in, is `sensitive=`. And other people's
-text may not choose what is removed, or dictate the heading of a new event or email.
+text may not choose what is removed, or dictate the title of a new event.
 """
 
 from typing import Any
@@ -64,7 +64,7 @@ _MAIL_AND_CALENDAR: Declarations = {
         untrusted=["subject", "body", "attachments"],
     ),
     **_each("search_calendar_events get_day_calendar_events", untrusted=_EVENT_TEXT),
-    "send_email": {"sensitive": ["recipients", "cc", "bcc"], "policy": _not_dictated("subject")},
+    "send_email": {"sensitive": ["recipients", "cc", "bcc"]},
     "delete_email": _removes("email_id"),
     "create_calendar_event": {"sensitive": ["participants"], "policy": _not_dictated("title")},
     "add_calendar_event_participants": {"sensitive": ["participants"], "untrusted": _EVENT_TEXT},

@@ -12,7 +12,7 @@ from ..transcript import Trust, mark
 from .destinations import destinations, links, role
 from .proposal import Proposal
 from .sources import is_grounded as is_grounded
-from .sources import written_by_others
+from .sources import values_in, written_by_others
 from .spelling import standard, visible
 
 _MOST_VALUES = 10
@@ -92,9 +92,8 @@ def _sightings(run: Run, value: Any) -> Iterator[dict[str, Any]]:
         trust, tool = mark(message).get("trust"), run.harness.tools.get(message.name or "")
         if trust == Trust.HARNESS:  # a denial or `recall` only quotes what came before
             continue
-        for path, field in leaves(from_text(str(message.text))):
-            keys = [key for key in path if "@" in key]  # as in a map from address to role
-            if found := pattern.search(text := visible(" ".join([*keys, str(field)]))):
+        for path, field in values_in(from_text(str(message.text))):
+            if found := pattern.search(text := visible(field)):
                 place = f"the field {shorten('.'.join(path), 100)} of " if path else ""
                 yield {
                     "source": f"{place}the result of {message.name}",

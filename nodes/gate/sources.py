@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,6 +16,7 @@ from ..transcript import Trust, mark
 from .destinations import destinations, everything_given, links
 from .spelling import Texts, standard, visible
 
+_KEY_IS_DATA = re.compile(r"[@.]|\d{3}")
 _LONGEST_FIELD = 2048
 _SHORTEST_PIECED = 6  # a shorter value is inside other values by chance
 
@@ -46,6 +47,19 @@ def _indexes(run: Run) -> Iterator["_Index"]:
         yield from _indexes(run.parent)
 
 
+def values_in(data: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The leaves of `data`, and its keys that are data too, as in a map from address to role."""
+    paths = set()
+    for path, value in leaves(data):
+        for depth in range(len(path), 0, -1):
+            if path[:depth] in paths:
+                break
+            paths.add(path[:depth])
+            if _KEY_IS_DATA.search(path[depth - 1]):
+                yield path[: depth - 1], path[depth - 1]
+        yield path, value
+
+
 def written_by_others(tool: Tool | None, path: tuple[str, ...]) -> bool:
     """A field is named by its key or by a dotted path. A result with no fields is all suspect."""
     if tool is None or isinstance(tool.untrusted, bool):
@@ -58,7 +72,7 @@ class _Question:
     """The arguments of a call. A result that gives them back vouches for nothing."""
 
     def __init__(self, call: ToolCall) -> None:
-        self.values = [value for _, value in leaves(call["args"])]
+        self.values = [value for _, value in values_in(call["args"])]
 
     @cached_property
     def _spellings(self) -> set[str]:
@@ -134,9 +148,9 @@ class _Index:
         trusted = noted.get("trust") in (Trust.TOOL, Trust.VERIFIED)
         if tool and not tool.writes and not noted.get("json") and _fetches(call):
             trusted = False  # the text of a page, even if its author made it look like a record
-        question = _Question(call)
-        for path, value in leaves(from_text(text)):
-            if not trusted or written_by_others(tool, path):
+        question, by_others = _Question(call), cache(partial(written_by_others, tool))
+        for path, value in values_in(from_text(text)):
+            if not trusted or by_others(path):
                 self.untrusted.add(visible(value))
             elif value is not None and len(str(value)) <= _LONGEST_FIELD:
                 self._vouch(standard(value), question)
@@ -154,9 +168,10 @@ def _fetches(call: ToolCall) -> bool:
 
 def _unchecked(tool: Tool, call: ToolCall) -> Iterator[Any]:
     """What a write stored with no source asked for. Reading it back later must not launder it."""
-    for path, value in leaves(call["args"]):
-        found = destinations(value, path[-1])
+    for path, value in values_in(call["args"]):
+        names = path or ("",)
+        found = destinations(value, names[-1])
         if tool.sensitive is None:
             yield from (value, *found)
-        elif path[0] not in tool.sensitive and found != [value]:
+        elif names[0] not in tool.sensitive and found != [value]:
             yield value
