@@ -22,7 +22,7 @@ from surefoot.core import (
     to_seconds,
     to_text,
 )
-from surefoot.journal import open_journal
+from surefoot.journal import Journal, open_journal
 from surefoot.nodes import (
     Check,
     Harness,
@@ -50,7 +50,7 @@ def build_agent(
     checks: Iterable[Check] = (),
     policy: Hook | None = None,
     budget: Budget | None = None,
-    database: str | os.PathLike[str] | None = None,
+    database: str | os.PathLike[str] | Journal | None = None,
     context_tokens: int | None = None,
     response_format: type[BaseModel] | None = None,
     prices: Prices | None = None,
