@@ -54,7 +54,7 @@ def _soak(args: argparse.Namespace) -> int:
             cluster.url(), orders=args.tasks, concurrency=8, latency=0.05, takeover=takeover
         ) as rig,
     ):
-        found = soak(rig, cluster, seed=args.seed, gap=3, takeover=takeover, limit=args.limit)
+        found = soak(rig, cluster, seed=args.seed, takeover=takeover, limit=args.limit)
     print(f"\nSoak: {found.tasks} tasks, {WORKERS} workers, {found.seconds:.0f} s")
     counted = {
         "faults": found.faults,

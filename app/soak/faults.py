@@ -18,7 +18,8 @@ from .rig import Rig, config_of
 
 WORKERS = 4
 _RATES = {Fault.REPLY_LOST: 0.08, Fault.ERROR_AFTER_COMMIT: 0.02, Fault.REQUEST_LOST: 0.02}
-_WATCHED = 200  # unfinished tasks, oldest first
+_TASKS_FOR_A_FAULT = 25
+_WATCHED = 100  # unfinished tasks, oldest first
 
 
 @dataclass
@@ -40,24 +41,24 @@ class Audit:
 
 
 class _Saboteur:
-    """Kills or freezes a random worker every `gap` seconds or so."""
+    """Kills or freezes a random worker as tasks finish, so a slow machine gets as many faults."""
 
-    def __init__(self, rig: Rig, seed: int, gap: float, takeover: float) -> None:
+    def __init__(self, rig: Rig, seed: int, takeover: float) -> None:
         self.done: Counter[str] = Counter()
         self._fleet, self._rng = rig.fleet, random.Random(seed)
-        self._gap, self._takeover = gap, takeover
+        self._takeover = takeover
         self._workers = [self._fleet.start() for _ in range(WORKERS)]
         self._thaws: dict[int, float] = {}
-        self._next = time.monotonic() + gap
+        self._next = _TASKS_FOR_A_FAULT
 
-    def act(self) -> None:
+    def act(self, finished: int) -> None:
         now = time.monotonic()
         for place in [place for place, at in self._thaws.items() if at <= now]:
             self._fleet.send(self._workers[place], signal.SIGCONT)
             del self._thaws[place]
-        if now < self._next:
+        if finished < self._next:
             return
-        self._next = now + self._rng.uniform(0.5, 1.5) * self._gap
+        self._next = finished + self._rng.randint(1, 2 * _TASKS_FOR_A_FAULT)
         place = self._rng.choice([n for n in range(WORKERS) if n not in self._thaws])
         if len(self._thaws) < WORKERS // 2 and self._rng.random() < 0.5:
             self._fleet.send(self._workers[place], signal.SIGSTOP)
@@ -70,17 +71,15 @@ class _Saboteur:
             self.done["kill -9"] += 1
 
 
-def soak(
-    rig: Rig, cluster: Cluster, *, seed: int, gap: float, takeover: float, limit: float
-) -> Audit:
+def soak(rig: Rig, cluster: Cluster, *, seed: int, takeover: float, limit: float) -> Audit:
     """Everything is submitted twice. Unknown results are left to the workers' sweeper."""
     started = time.monotonic()
     rig.proxy.randomize(_RATES, seed=seed)
     jobs = {order: rig.submit(order) for order in rig.orders * 2}
-    saboteur = _Saboteur(rig, seed, gap, takeover)
+    saboteur = _Saboteur(rig, seed, takeover)
     unfinished, approved = list(rig.orders), set[str]()
     while unfinished and time.monotonic() - started < limit:
-        saboteur.act()
+        saboteur.act(len(rig.orders) - len(unfinished))
         if len(unfinished) <= len(rig.orders) / 2 and not saboteur.done["Postgres crash"]:
             cluster.stop()
             cluster.start()
@@ -89,7 +88,7 @@ def soak(
         unfinished[:_WATCHED] = [o for o in watched if not _attend(rig, jobs, o, approved)]
         if len(unfinished) // _WATCHED != before // _WATCHED:
             print(f"{len(unfinished)} tasks to go", file=sys.stderr)
-        time.sleep(0.3)
+        time.sleep(0.5)
     found = audit(rig, jobs)
     found.faults = saboteur.done + Counter(s.fault.value for s in rig.proxy.writes if s.fault)
     log = rig.fleet.log.read_text()
