@@ -139,7 +139,7 @@ class Speed(enum.Enum):
     FAST = "fast"
 
 
-class Line(BaseModel):
+class Line(BaseModel, strict=True):
     sku: str
     price: Decimal
 

@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, RootModel, ValidationError, create_model
+from pydantic_core import to_jsonable_python
 
 from surefoot.core import MAX_NESTING, from_text, leaves, shorten, suggest, too_deep
 
@@ -76,7 +77,8 @@ class Arguments:
     def _parse(self, args: Mapping[str, Any]) -> BaseModel:
         assert self._model
         try:
-            return self._model.model_validate(args)
+            # As JSON, in which a strict model too takes a date as a string.
+            return self._model.model_validate_json(json.dumps(args, default=to_jsonable_python))
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise BadArguments(shorten("; ".join(problems), 500)) from None
@@ -87,7 +89,7 @@ class Arguments:
         """Fresh keyword arguments for the tool's function."""
         if self._model is None:
             return _copy(frozen)
-        parsed = self._parse(_copy(frozen))
+        parsed = self._parse(frozen)
         fields = type(parsed).model_fields
         return {field.alias or name: getattr(parsed, name) for name, field in fields.items()}
 
@@ -95,7 +97,7 @@ class Arguments:
         """A fresh `op.args`: dicts and lists, with dates and decimals as Python values."""
         if self._model:
             with suppress(BadArguments):  # stored under an earlier signature
-                return self._parse(_copy(frozen)).model_dump(by_alias=True, warnings=False)
+                return self._parse(frozen).model_dump(by_alias=True, warnings=False)
         return _copy(frozen)
 
 
