@@ -70,7 +70,7 @@ class Worker:
             try:
                 while not self._stopping.is_set():
                     try:
-                        await self._runner.run()
+                        await self._runner.run()  # type: ignore[no-untyped-call]
                     except ConnectorException as error:
                         log.warning("The queue cannot be reached: %r", str(error.__cause__))
                         await asyncio.sleep(_POLL_SECONDS)
@@ -80,7 +80,7 @@ class Worker:
     def _stop(self) -> None:
         log.info("Draining. A second signal ends this worker at once, which is safe too.")
         self._stopping.set()
-        self._runner.stop()
+        self._runner.stop()  # type: ignore[no-untyped-call]
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().remove_signal_handler(number)
 
