@@ -45,7 +45,8 @@ class Proposal:
         if self.tool.repeatable:
             return self.id
         if self.tool.key is None:
-            return digest(run.root.thread_id, self.digest)
+            # Sub-agents share their root's writes, but may each hand on a task in the same words.
+            return digest(run.thread_id if self.tool.delegates else run.root.thread_id, self.digest)
         values = [self.args.get(name) for name in self.tool.key]
         return digest(run.identity.tenant, self.tool.name, _folded(values))
 
