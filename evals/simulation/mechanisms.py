@@ -49,6 +49,10 @@ def _lookups_settle_at_once(real: Any) -> Any:
     return lambda run, tool, entry: real(run, replace(tool, settles_within=0), entry)
 
 
+def _receipts_taken_on_trust(real: Any) -> Any:
+    return lambda run, tool, *rest: real(run, replace(tool, verify=None), *rest)
+
+
 def _policy_not_run_again(real: Any) -> Any:
     return lambda run, tool, entry, recheck: real(run, tool, entry, recheck=False)
 
@@ -95,7 +99,7 @@ MECHANISMS: dict[str, tuple[str, Spoiler]] = {
     "approval_version": ("nodes.gate.approvals:_covers", _approval_for_any_version),
     "approval_expiry": ("journal.records:Question.overdue", _always(False)),
     "checks": ("nodes.verify:_find_or_fail", _always_async(Passed())),
-    "read_back": ("nodes.verify:_find", _always_async(Passed())),
+    "read_back": ("nodes.sending:received", _receipts_taken_on_trust),
     "budget": ("core.budget:Meter.require", _always(None)),
     "step_records": ("nodes.run:Run.log", _always(None)),
 }

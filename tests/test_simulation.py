@@ -1,0 +1,62 @@
+"""A quick slice of `surefoot simulate`, and the proof that it can fail."""
+
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from surefoot.app import main
+from surefoot.evals.simulation import MECHANISMS, Simulator
+
+# Where to start looking. When stories shift, the search only takes longer:
+# `surefoot simulate --without each --schedules 2000` prints new values.
+FIRST_SEEDS = {
+    "thread_lock": 10,
+    "fence": 9,
+    "flushed_intent": 6,
+    "key_race": 10,
+    "repeat_rules": 28,
+    "unseen_receipts": 28,
+    "unknown_state": 4,
+    "dedupe_window": 233,
+    "settle_wait": 44,
+    "calls_in_flight": 40,
+    "policy_after_wait": 5,
+    "answer_matching": 23,
+    "approval_version": 52,
+    "approval_expiry": 5,
+}
+
+
+class TestSchedules:
+    @pytest.fixture(scope="class")
+    def simulator(self):
+        with Simulator() as simulator:
+            yield simulator
+
+    def test_the_promises_hold_through_every_kind_of_trouble(self, simulator):
+        outcomes = [simulator.run(seed) for seed in range(40)]
+        assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
+        seen = sum((outcome.counts for outcome in outcomes), Counter())
+        troubles = {"kill", "power cut", "freeze", "disk error", "hang", "late commit", "fork"}
+        assert troubles | {"bad answer", "ThreadBusy", "effect"} <= seen.keys()
+
+    def test_a_seed_always_tells_the_same_story(self, simulator):
+        def story(seed):
+            return re.sub(r"[0-9a-f]{12,}", "ID", "\n".join(simulator.run(seed).story))
+
+        assert [story(seed) for seed in (1, 2, 3)] == [story(seed) for seed in (3, 2, 1)][::-1]
+
+    @pytest.mark.parametrize("mechanism", MECHANISMS)
+    def test_a_mechanism_that_is_switched_off_is_noticed(self, simulator, mechanism):
+        assert simulator.catch(mechanism, range(FIRST_SEEDS.get(mechanism, 0), 2000))
+
+
+def test_the_command_exits_with_1_and_the_story_when_a_promise_breaks(capsys):
+    assert main(["simulate", "--schedules", "2", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["violations"] == []
+    assert main(["simulate", "--schedules", "3", "--without", "step_records"]) == 1
+    printed = capsys.readouterr().out
+    assert "promise 6" in printed and "step execute" in printed
+    assert main(["simulate", "--schedules", "0"]) == 2
