@@ -146,8 +146,9 @@ class Lease:
         if self.task and (status.ended or status.paused or self.thread.status.paused):
             self.change_task(status=status, reason=reason)
         self._events.append(event)
-        moved = {"steps": event.step, "status": status, "reason": reason, "updated_at": event.at}
-        self.thread = Thread(**vars(self.thread) | moved)
+        fields = vars(self.thread).copy()  # `replace` is slow, and this runs at every step
+        fields.update(steps=event.step, status=status, reason=reason, updated_at=event.at)
+        self.thread = Thread(**fields)
 
     def receive(self, request: Request) -> None:
         """Take in a user's message. No approval from before it can be given or used after it."""

@@ -206,6 +206,30 @@ def test_a_task_that_is_cancelled_again_and_again_at_the_door_leaks_no_lock(
     assert agent.invoke(say(), thread())["status"] == "answered"
 
 
+@pytest.mark.both_databases
+def test_two_owners_never_get_the_same_epoch_and_a_past_one_saves_nothing(make_agent):
+    agent = make_agent(["Hello."])
+    agent.invoke(say(), thread())
+    journal = agent.harness.journal
+    as_read = journal.thread("t")
+    first = Lease(journal, as_read, lambda: None)
+    with pytest.raises(ThreadBusy):
+        Lease(journal, as_read, lambda: None)
+    second = Lease(journal, journal.thread("t"), lambda: None)
+    with pytest.raises(ThreadBusy):
+        first.release()
+    second.release()
+    with pytest.raises(ThreadBusy):
+        second.request("any")
+
+
+def test_a_question_is_flushed_before_anyone_can_see_it(shop):
+    agent = shop.agent(stubborn(200))
+    agent.invoke(say(), thread())
+    with agent.harness.journal.database.reading() as session:
+        assert session.execute("PRAGMA synchronous") == [(2,)]  # FULL, as the last commit left it
+
+
 def test_a_move_that_is_not_in_the_table_raises():
     with pytest.raises(IllegalTransition, match="propose"):
         target_of("propose", "passed")

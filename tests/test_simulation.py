@@ -26,15 +26,17 @@ FIRST_SEEDS = {
     "answer_matching": 23,
     "approval_version": 52,
     "approval_expiry": 5,
+    "read_back": 22,
 }
 
 
-class TestSchedules:
-    @pytest.fixture(scope="class")
-    def simulator(self):
-        with Simulator() as simulator:
-            yield simulator
+@pytest.fixture(scope="class")  # not wider, since it patches how tools are called
+def simulator():
+    with Simulator() as simulator:
+        yield simulator
 
+
+class TestSchedules:
     def test_the_promises_hold_through_every_kind_of_trouble(self, simulator):
         outcomes = [simulator.run(seed) for seed in range(40)]
         assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}

@@ -93,7 +93,9 @@ def _without_each(seeds: range, as_json: bool) -> int:
     with Simulator() as simulator:
         for mechanism in MECHANISMS:
             first = simulator.catch(mechanism, seeds)
-            caught[mechanism] = first and {"seed": first.seed, "violation": first.violation}
+            caught[mechanism] = (
+                {"seed": first.seed, "violation": first.violation} if first else None
+            )
             found = f"seed {first.seed}: {first.violation}" if first else "NOT CAUGHT"
             print(f"{mechanism:<22} {found}", file=sys.stderr if as_json else sys.stdout)
     if as_json:

@@ -9,7 +9,7 @@ from langgraph.types import Interrupt
 
 from .referee import MODEL_CALLS, Consent, Referee
 
-_NONSENSE = (
+_NONSENSE: tuple[object, ...] = (
     True,
     "yes",
     {},

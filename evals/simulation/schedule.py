@@ -42,7 +42,9 @@ class Schedule:
         agent_for: Callable[[Setup, Process], Agent],
     ) -> None:
         random = self.random = Random(seed)
-        self.setup = Setup(*map(random.choice, (PROTECTIONS, SAMENESS)), random.random() < 0.3)
+        self.setup = Setup(
+            random.choice(PROTECTIONS), random.choice(SAMENESS), random.random() < 0.3
+        )
         self.service = Service(clock, dedupes="dedupes" in self.setup.protection)
         self.referee = Referee(observer, self.service, self.setup)
         self.wanted = {
@@ -273,16 +275,16 @@ class Schedule:
 
     def _step(self, visit: Visit) -> bool:
         visit.step_began = self.service.clock.now()
-        chunk = next(visit.chunks, None)
-        for node, update in (chunk or {}).items():
+        chunk = next(visit.chunks, {})
+        for node, update in chunk.items():
             if node == "__interrupt__":
                 visit.asked, self._people.waiting[visit.thread] = True, update[0]
                 self.note("question", update[0].value["kind"], update[0].value["reason"])
-            elif node != "__metadata__" and "__metadata__" not in chunk:
+            elif "__metadata__" not in chunk:  # which marks a step that an earlier run took
                 self.note("step", node, (update or {}).get("status", ""))
                 self.referee.stepped(visit, node, update or {})
         self.referee.check_world()
-        return chunk is not None
+        return bool(chunk)
 
     def _finish(self, thread: str) -> None:
         """With nothing going wrong any more, and people answering, every task must end."""
