@@ -45,7 +45,7 @@ Figures = dict[str, Any]
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="PATH")
     parser.add_argument("--cap", type=int, default=8000, help="window for coding runs (8000)")
-    parser.add_argument("--tau-cap", type=int, default=4000, help="window for tau-bench (4000)")
+    parser.add_argument("--tau-cap", type=int, default=5500, help="window for tau-bench (5500)")
     parser.add_argument(
         "--half", choices=("tuning", "held-out"), help="only this half of the tasks"
     )

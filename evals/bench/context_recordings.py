@@ -87,4 +87,6 @@ def _from_coding_run(run: dict[str, Any]) -> Recording:
         command = "\n".join(_COMMAND.findall(reply))
         said = _COMMAND.sub("", reply).strip()
         moves.append(Move(said, "bash", {"command": command}, output, writes=True))
-    return Recording(task, resolved, system, [(goal, [*moves, Move("Done.")])], repeatable=True)
+    # The last command submits the work, and the model was never sent its output.
+    moves[-1] = Move(moves[-1].text or "Done.")
+    return Recording(task, resolved, system, [(goal, moves)], repeatable=True)

@@ -5,6 +5,7 @@ what is protected, then to calls about records that the conversation has named, 
 Within a line it goes to ids, then to other values, and last to prose.
 """
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -24,10 +25,12 @@ _HEADER = (
 _NO_VALUES = Values({}, [], [], structured=True)
 _LOOKED_AT = 500  # writes and user messages, so that a fold costs the same however long the thread
 _LOOKED_FURTHER = 30
+_ONE_RECORD = 60  # values; a result with more is a listing, of which little will be used
+_NAMES_NO_RECORD = re.compile(r"[A-Z]{3,4}|\d{4}-\d\d-\d\d")  # a code such as USD, or a date
 _TIME_TOKENS = 10
 
 
-@dataclass
+@dataclass(eq=False)
 class _Line:
     place: tuple[int, int]  # step and call
     head: str
@@ -124,7 +127,7 @@ def record(
         for step in transcript.steps[folded:]
         for message in step.results.values()
     )
-    footer = f"They made {total} writes in all." if total > writes else ""
+    footer = f"They tried {total} writes in all." if total > writes else ""
     return "\n".join(filter(None, [header, str(made), footer]))
 
 
@@ -142,13 +145,16 @@ def _add_steps(made: _Record, transcript: Transcript, folded: int) -> None:
         _add_ids(made, line, max(room * 0.2, made.left - room * 0.3))
     newest_first = [line for _, line in sorted(made.lines.items(), reverse=True)]
     smallest_first = sorted(newest_first, key=lambda line: len(line.values.every))
-    for line in in_focus:
-        made.detail(line, line.values.names, 0, again=False)
     for line in newest_first:
         made.detail(line, line.values.ids, 0, again=False)
+    for line in in_focus:
+        made.detail(line, line.values.names, 0, again=False)
+    for line in smallest_first:
+        if line in in_focus and len(line.values.every) <= _ONE_RECORD:
+            made.detail(line, line.values.every, 0, again=False)
     for line in newest_first:
         made.detail(line, line.values.names, 0, again=False)
-    for line in (*in_focus, *smallest_first):
+    for line in smallest_first:
         made.detail(line, line.values.every if line.values.structured else (), 0, again=False)
     for line in newest_first:
         made.detail(line, [line.prose, *line.values.every], 0, again=True)
@@ -165,7 +171,8 @@ def _named(transcript: Transcript) -> set[str]:
     """The ids in what the user has said lately, and in the answers that came before that."""
     said = transcript.user[-_LOOKED_FURTHER:]
     before = (transcript.steps[step.number - 2] for step in said if step.number > 1)
-    return {id for step in (*said, *before) for id in _values(step, str(step.head.text)).ids}
+    ids = {id for step in (*said, *before) for id in _values(step, str(step.head.text)).ids}
+    return {id for id in ids if not _NAMES_NO_RECORD.fullmatch(id)}
 
 
 def _todo_lines(transcript: Transcript, folded: int) -> Iterator[_Line]:
@@ -178,7 +185,8 @@ def _write_lines(transcript: Transcript, tools: Mapping[str, Tool], folded: int)
     """The writes that must not be made again. A repeatable one is a step like any other."""
     for step, message in islice(reversed(transcript.writes), _LOOKED_AT):
         tool = tools.get(str(message.name))
-        if step.number <= folded and not (tool and tool.repeatable):
+        had_no_effect = mark(message).get("state") in ("rejected", "not_sent")
+        if step.number <= folded and not (had_no_effect or (tool and tool.repeatable)):
             index = [call["id"] for call in step.calls].index(message.tool_call_id)
             yield _call_line(step, index, message)
 
@@ -229,6 +237,8 @@ def _call_line(step: Step, index: int, message: ToolMessage) -> _Line:
         parts.append("[doubtful: it failed its check]")
     elif message.status == "error":
         parts.append(f"[{noted.get('outcome', 'error')}: {quoted(text, 100)}]")
+        # A correction will need its arguments. They are not facts, so they rank with prose.
+        line.values = _values(step, to_text(call["args"]))._replace(names=[], structured=False)
     line.head = " ".join(parts)
     return line
 

@@ -20,7 +20,7 @@ _MOST_FOR_RECORD = 0.7
 _MOST_FOR_ONE_STEP = 0.5
 _KEPT_AT_A_FOLD = 0.2  # little, so that the next fold is many steps away
 
-_SMALLEST_RECORD = 1000  # a small window holds more as a record than as whole steps
+_SMALLEST_RECORD = 1200  # a small window holds more as a record than as whole steps
 _MOST_PINNED = 50
 _LEAST_PINNED_SIZE = 100
 

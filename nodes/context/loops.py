@@ -21,7 +21,7 @@ def _replies(transcript: Transcript, count: int) -> list[Step]:
 def _learned(step: Step) -> tuple[set[object], set[object]]:
     """Each call with its result: those that landed as writes, and all the others."""
     if (known := step.derived.get("learned")) is None:
-        known = step.derived["learned"] = set(), set()
+        known = step.derived["learned"] = set[object](), set[object]()
         for call, message in step.answered():
             wrote = "op" in mark(message) and mark(message)["outcome"] == Outcome.OK
             fingerprint = digest(call["name"], call["args"]), hash(str(message.content))

@@ -102,7 +102,8 @@ def _from_data(data: Any, path: tuple[str, ...]) -> Iterator[_Value]:
 def _item_path(item: Any, path: tuple[str, ...], index: int) -> tuple[str, ...]:
     if not isinstance(item, dict):
         return path
-    ids = (value for value in item.values() if isinstance(value, str) and _is_id(value))
+    words = (value for value in item.values() if isinstance(value, str) and not value.isalpha())
+    ids = filter(_is_id, words)  # a code of letters alone, such as JFK, seldom names the item
     own = item["id"] if isinstance(item.get("id"), int | str) else next(ids, None)
     return (*path, str(index)) if own is None else (_word(own),)
 

@@ -132,7 +132,7 @@ def _compatible_class(original: type[BaseChatOpenAI]) -> Any:
 
 def compatible(model: BaseChatOpenAI, *, timeout: float, echo_reasoning: bool) -> BaseChatOpenAI:
     """A copy with its own retries off, that reports usage and notices a stream that stops short."""
-    fields = vars(model) | {"echo_reasoning": echo_reasoning, "max_retries": 0}
+    fields: Json = vars(model) | {"echo_reasoning": echo_reasoning, "max_retries": 0}
     fields |= {
         name: True for name in ("stream_usage", "require_finish_signal") if fields[name] is None
     }
