@@ -275,7 +275,7 @@ class Schedule:
 
     def _step(self, visit: Visit) -> bool:
         visit.step_began = self.service.clock.now()
-        chunk = next(visit.chunks, {})
+        chunk: dict[str, Any] = next(visit.chunks, {})
         for node, update in chunk.items():
             if node == "__interrupt__":
                 visit.asked, self._people.waiting[visit.thread] = True, update[0]
