@@ -12,7 +12,7 @@ from itertools import islice
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from surefoot.core import count_tokens, digest, first_tokens, shorten, timestamp, to_text
+from surefoot.core import count_tokens, first_tokens, shorten, timestamp, to_text
 from surefoot.tools import Tool
 
 from ..transcript import Outcome, Step, Transcript, Trust, mark
@@ -30,7 +30,7 @@ _NAMES_NO_RECORD = re.compile(r"[A-Z]{3,4}|\d{4}-\d\d-\d\d")  # a code such as U
 _TIME_TOKENS = 10
 
 
-@dataclass(eq=False)
+@dataclass
 class _Line:
     place: tuple[int, int]  # step and call
     head: str
@@ -80,8 +80,8 @@ class _Record:
 
     def detail(self, line: _Line, parts: Iterable[str], floor: float, *, again: bool) -> None:
         """Add what a line's call found. `again` includes what another line already lists."""
-        for part in parts:
-            shown = line.kept if again else self._listed
+        shown = line.kept if again else self._listed
+        for part in parts if self.left > floor else ():
             if part and part not in shown and part not in line.about:
                 if not self._pay(count_tokens(part), floor):
                     return
@@ -150,7 +150,7 @@ def _add_steps(made: _Record, transcript: Transcript, folded: int) -> None:
     for line in in_focus:
         made.detail(line, line.values.names, 0, again=False)
     for line in smallest_first:
-        if line in in_focus and len(line.values.every) <= _ONE_RECORD:
+        if len(line.values.every) <= _ONE_RECORD and not named.isdisjoint(line.about):
             made.detail(line, line.values.every, 0, again=False)
     for line in newest_first:
         made.detail(line, line.values.names, 0, again=False)
@@ -206,7 +206,7 @@ def _step_lines(transcript: Transcript, folded: int) -> Iterator[_Line]:
         if step.kind == "model" and not step.calls:
             yield _said(step, "you", 24)
         for index, call in reversed(list(enumerate(step.calls))):
-            message, same = step.results.get(call["id"]), digest(call["name"], call["args"])
+            message, same = step.results.get(call["id"]), repr((call["name"], call["args"]))
             if message and ("op" in mark(message) or same not in read):
                 yield _call_line(step, index, message)
                 if is_fact(message):
@@ -220,6 +220,13 @@ def _said(step: Step, speaker: str, length: int) -> _Line:
 
 
 def _call_line(step: Step, index: int, message: ToolMessage) -> _Line:
+    """A step is in many records, so its line is worked out once."""
+    if (line := step.derived.get(("line", index))) is None:
+        line = step.derived["line", index] = _describe(step, index, message)
+    return _Line(line.place, line.head, line.minute, line.values, line.prose, line.about)
+
+
+def _describe(step: Step, index: int, message: ToolMessage) -> _Line:
     noted, text, call = mark(message), str(message.text), step.calls[index]
     parts = [f"#{step.number}", action(call, 120 if "op" in noted else 80)]
     if "state" in noted:

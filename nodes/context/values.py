@@ -80,7 +80,10 @@ def _word(value: Any, length: int = _LONGEST_NAME) -> str:
 
 
 def _from_text(text: str) -> Iterator[_Value]:
-    words = dict.fromkeys(word.strip(".:-") for word in _IN_TEXT.findall(text[:_LONGEST_TEXT]))
+    # Plain words are most of a text, and the pattern is slow to rule them out.
+    pieces = dict.fromkeys(text[:_LONGEST_TEXT].split())
+    rest = " ".join(piece for piece in pieces if not (piece.isalpha() and piece.islower()))
+    words = dict.fromkeys(word.strip(".:-") for word in _IN_TEXT.findall(rest))
     for word in sorted(words, key=lambda word: not _is_id(word))[:_MOST_FROM_TEXT]:
         yield _Value(word, word, "id" if _is_id(word) else "")
 
