@@ -45,7 +45,7 @@ class Worker:
         self._app = app = App(connector=_Connector(database.conninfo, self._stopping))
         app.task(name=RUN_TASK, pass_context=True, retry=_Backoff())(self._deliver)
         # Ahead of any backlog, and never more than one waiting.
-        periodic = app.task(name="surefoot.sweep", queue=queue, queueing_lock=queue, priority=1)
+        periodic = app.task(name="surefoot.sweep", queue=queue, queueing_lock=queue, priority=2)
         every = f"* * * * * */{SWEEP_SECONDS}"
         app.periodic(cron=every, periodic_id=queue)(periodic(self._sweep))
         self._runner = JobRunner(

@@ -3,7 +3,7 @@
 A job carries only the key of its submission, so no text of a user's reaches the queue or its logs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from surefoot.core import DeclarationError, digest
@@ -22,7 +22,8 @@ _SCHEMA = """
     CREATE TABLE surefoot_submissions (
         thread_id TEXT NOT NULL, id TEXT NOT NULL, digest TEXT, identity TEXT NOT NULL,
         input TEXT NOT NULL, outcome TEXT NOT NULL, finished_at DOUBLE PRECISION,
-        position BIGINT GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (thread_id, id)
+        priority BIGINT NOT NULL, position BIGINT GENERATED ALWAYS AS IDENTITY,
+        PRIMARY KEY (thread_id, id)
     );
     CREATE INDEX surefoot_submissions_finished ON surefoot_submissions (finished_at)
 """
@@ -37,6 +38,7 @@ class Submission:
     input: dict[str, Any] | None  # dropped when it finishes, since the thread has it by then
     outcome: dict[str, Any] | None = None
     finished_at: float | None = None
+    priority: int = 0
 
 
 SUBMISSIONS = Table("surefoot_submissions", Submission, as_json=["identity", "input", "outcome"])
@@ -69,11 +71,19 @@ class Submissions:
 
         key = submission.thread_id, submission.id
         with self.database.writing(durable=True) as session:
+            # An answer could expire behind a backlog, so it passes every job but its own thread's.
+            earlier = "thread_id = ? AND finished_at IS NULL AND priority = 0"
+            if submission.digest is None and not SUBMISSIONS.first(session, earlier, key[0]):
+                submission = replace(submission, priority=1)
             if not SUBMISSIONS.insert(session, submission):
                 return SUBMISSIONS.first(session, _ONE, *key) or submission
             # The lock has a thread's jobs run one at a time, in the order of their arrival.
             job = self._app.configure_task(
-                RUN_TASK, queue=self.queue, lock=f"surefoot {key[0]}", connection=session.raw
+                RUN_TASK,
+                queue=self.queue,
+                lock=f"surefoot {key[0]}",
+                priority=submission.priority,
+                connection=session.raw,
             )
             try:
                 job.defer(thread_id=key[0], id=key[1])

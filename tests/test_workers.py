@@ -61,6 +61,20 @@ def test_a_task_and_its_answer_submitted_twice_each_make_one_draft(rig, cluster)
     assert cluster.password not in rig.fleet.log.read_text()
 
 
+def test_an_answer_passes_the_backlog_but_not_a_message_on_its_own_thread(rig):
+    rig.desk.change_rules({"approval_threshold": 1})
+    waiting = {o: rig.queue.agent.invoke(say(f"Refund {o}"), thread(o)) for o in ("B456", WITH_KEY)}
+    backlog = rig.submit(WITHOUT_KEY)
+    rig.queue.submit(say("Never mind."), thread("B456"))
+    overtaken, _ = (
+        rig.queue.submit(answer(out, "approve"), thread(o)) for o, out in waiting.items()
+    )
+    rig.fleet.start("--concurrency=1")
+
+    assert backlog.result(60) and overtaken.result(60)
+    assert [draft["order_id"] for draft in rig.desk.drafts()] == [WITH_KEY, WITHOUT_KEY]
+
+
 def test_a_message_that_the_thread_has_had_starts_no_new_task(rig):
     request, config = message(f"Refund {WITHOUT_KEY}", "m1"), thread(WITHOUT_KEY)
     first = rig.queue.agent.invoke(request, config)
