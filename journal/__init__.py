@@ -4,7 +4,7 @@ Importing it does not import LangGraph.
 """
 
 from .copies import multiply_threads
-from .exports import every_thread, thread_record
+from .exports import thread_record
 from .inspector import Inspector
 from .journal import DEFAULT_DATABASE, Health, Journal, open_journal
 from .lease import Lease
@@ -56,7 +56,6 @@ __all__ = [
     "Timeline",
     "Waiting",
     "due_threads",
-    "every_thread",
     "is_held",
     "move",
     "multiply_threads",

@@ -1,35 +1,15 @@
 """Whole threads as JSON data: an OpenAI-format conversation, with what the journal adds to it."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
-from surefoot.core import Status, timestamp, to_text
+from surefoot.core import timestamp, to_text
 
 from .journal import Journal
-from .records import EVENTS, OPERATIONS, QUESTIONS, REQUESTS, TASKS, THREADS, Request, Thread
+from .records import EVENTS, OPERATIONS, QUESTIONS, REQUESTS, TASKS, Request, Thread
 from .transcripts import Message, stored_messages
 
 _ROLES = {"human": "user", "ai": "assistant"}
-_PAGE = 500
-
-
-def every_thread(
-    journal: Journal, *, tenant: str | None = None, status: Status | None = None
-) -> Iterator[Thread]:
-    """In order of id, a page at a time, so that a slow reader holds no connection."""
-    given = {"tenant": tenant, "status": status and status.value}
-    wanted = {column: value for column, value in given.items() if value is not None}
-    where = " AND ".join([*(f"{column} = ?" for column in wanted), "id > ?"])
-    after = ""
-    while True:
-        with journal.database.reading() as session:
-            sql = f"{where} ORDER BY id LIMIT {_PAGE}"
-            page = THREADS.select(session, sql, *wanted.values(), after)
-        if not page:
-            return
-        yield from page
-        after = page[-1].id
 
 
 def thread_record(journal: Journal, thread: Thread) -> dict[str, Any]:
