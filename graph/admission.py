@@ -1,10 +1,11 @@
 """What each kind of input does to a locked thread: a message, an answer, an undo, or `None`."""
 
 import logging
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Command
 
 from surefoot.core import OUTAGES, AccessDenied, Identity, InputError, Refused, Status
@@ -51,9 +52,9 @@ def _start_with(messages: list[Any]) -> Start:
     return {"messages": messages, "status": Status.READY.value, "reason": None}
 
 
-def _saved_values(run: Run, config: RunnableConfig) -> dict[str, Any]:
+def _checkpoint(run: Run, config: RunnableConfig) -> CheckpointTuple:
     if saved := run.harness.journal.checkpointer().get_tuple(config):
-        return saved.checkpoint["channel_values"]
+        return saved
     if wanted := config["configurable"].get("checkpoint_id"):
         raise InputError(
             f"Thread {run.thread_id!r} has no checkpoint {wanted!r}. Take one from "
@@ -64,7 +65,12 @@ def _saved_values(run: Run, config: RunnableConfig) -> dict[str, Any]:
 
 def _go_on(run: Run, config: RunnableConfig) -> Start:
     """From a branch that has ended, no node would run, whatever another branch has left open."""
-    values, lease = _saved_values(run, config), run.lease
+    saved, lease = _checkpoint(run, config), run.lease
+    values = saved.checkpoint["channel_values"]
+    begun = "status" in values or "__start__" in values
+    if not (begun or any(isinstance(each, HumanMessage) for each in _messages(run, saved))):
+        # Refused here, before LangGraph makes a branch that cannot run the thread's latest.
+        raise InputError("At this checkpoint the thread has no message from the user. Send one.")
     status = Status(values.get("status", Status.READY))
     at_its_end = status.ended and "__start__" not in values
     in_step = status == lease.thread.status and not lease.open_operations
@@ -74,7 +80,7 @@ def _go_on(run: Run, config: RunnableConfig) -> Start:
 def _receive_message(run: Run, given: dict[str, Any], config: RunnableConfig) -> Start:
     last = [message for message in given["messages"] if isinstance(message, HumanMessage)][-1]
     if config["configurable"].get("checkpoint_id"):
-        _saved_values(run, config)  # or the thread would silently start again, empty
+        _checkpoint(run, config)  # or the thread would silently start again, empty
     elif first_copy := _delivered_before(run, last, config):
         if first_copy.content != last.content:
             raise InputError(
@@ -89,12 +95,19 @@ def _delivered_before(run: Run, message: BaseMessage, config: RunnableConfig) ->
     """Queues and double clicks deliver a message twice. It must count once."""
     if not (run.lease.thread.steps and run.lease.has_request(str(message.id))):
         return None
-    checkpointer = run.harness.journal.checkpointer()
-    if (saved := checkpointer.get_tuple(config)) is None:
-        return None
-    history = checkpointer.get_delta_channel_history(config=saved.config, channels=["messages"])
-    stored = (each for *_, batch in history["messages"]["writes"] for each in cast(Any, batch))
+    saved = run.harness.journal.checkpointer().get_tuple(config)
+    stored = _messages(run, saved) if saved else []
     return next((each for each in stored if each.id == message.id), None)
+
+
+def _messages(run: Run, saved: CheckpointTuple) -> list[BaseMessage]:
+    """Every version of every message on a branch: its last snapshot, and the writes since."""
+    checkpointer = run.harness.journal.checkpointer()
+    histories = checkpointer.get_delta_channel_history(config=saved.config, channels=["messages"])
+    history = histories["messages"]
+    snapshot = saved.checkpoint["channel_values"].get("messages", history.get("seed", []))
+    batches = [getattr(snapshot, "value", snapshot), *(batch for *_, batch in history["writes"])]
+    return [message for batch in batches for message in batch]
 
 
 def _receive(run: Run, given: dict[str, Any], message_id: str, undoes: str | None = None) -> Start:

@@ -78,6 +78,19 @@ def test_a_thread_that_never_got_a_message_asks_for_one(make_agent):
     assert agent.invoke(say(), thread())["status"] == "answered"
 
 
+@pytest.mark.both_databases
+def test_a_replay_from_before_any_request_is_refused_and_leaves_the_task_waiting(shop):
+    agent = shop.agent(stubborn(200))
+    seeded = agent.update_state(thread(), {"messages": [("system", "Be brief.")]}, "propose")
+    requested = agent.update_state(thread(), say(), "propose")
+    out = agent.invoke(None, requested)
+    with pytest.raises(InputError, match="no message from the user"):
+        agent.invoke(None, seeded)
+    assert agent.invoke(answer(out, "approve"), thread())["status"] == "succeeded"
+    agent.update_state(thread("other"), say(), "propose")
+    assert agent.invoke(None, thread("other"))["status"] == "waiting_approval"
+
+
 def test_a_message_that_is_delivered_twice_counts_once(shop):
     agent, given = shop.agent(stubborn(200)), {"messages": [HumanMessage("Refund.", id="m1")]}
     first = agent.invoke(given, thread())
