@@ -7,6 +7,7 @@ OPENAI_BASE_URL, if that is set). Otherwise it uses a scripted model.
 import argparse
 import multiprocessing
 import tempfile
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,12 @@ class _Demo:
         process = multiprocessing.get_context("spawn").Process(
             target=_run_until_killed, args=(*self._setup, order)
         )
-        self._proxy.after_commit(lambda *_: (process.kill(), process.join()))
+
+        def kill(*_: object) -> None:
+            process.kill()
+            wait([process.sentinel])  # so that the reply cannot reach it
+
+        self._proxy.after_commit(kill)
         process.start()
         process.join()
         self._proxy.clear()

@@ -68,8 +68,9 @@ class SessionSaver(SqliteSaver):
         )
         links = {checkpoint_id: (parent, kind) for checkpoint_id, parent, kind in rows}
         chain: list[str] = []
-        ancestors, seeds = dict.fromkeys(channels, chain), {}
-        current = links.pop(target, (None,))[0]
+        seeds: dict[str, Any] = {}
+        ancestors = dict.fromkeys(channels, chain)
+        current = links.pop(target, ("", ""))[0]
         while current in links and len(seeds) < len(channels):
             chain.append(current)
             parent, kind = links.pop(current)

@@ -7,7 +7,7 @@ from typing import Any
 from dbos import DBOS, SetWorkflowID
 from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.durable_exec.dbos import DBOSDurability
-from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 from pydantic_ai.usage import RequestUsage
 from sqlalchemy import Engine, event
@@ -34,7 +34,6 @@ class DbosRunner:
                 "name": "bench",
                 "system_database_url": url,
                 "enable_otlp": False,
-                "run_admin_server": False,
                 "log_level": "ERROR",
             }
         )
@@ -42,8 +41,8 @@ class DbosRunner:
         async def script(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
             if workload.model_seconds:
                 await asyncio.sleep(workload.model_seconds)
-            last = messages[-1].parts[-1]
-            done = f"step {last.content['step']}" if isinstance(last, ToolReturnPart) else None  # type: ignore[index, call-overload]
+            last: Any = messages[-1].parts[-1]
+            done = f"step {last.content['step']}" if last.part_kind == "tool-return" else None
             wanted = workload.next_call(done)
             part = ToolCallPart(*wanted) if wanted else TextPart(str(done))
             # With usage given, it does not spend time estimating it.
