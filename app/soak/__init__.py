@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--limit", type=float, default=1200, help="seconds that the soak may take (default 1200)"
     )
     parser.add_argument(
-        "--concurrency", type=int, default=4, help="of each worker, for throughput (default 4)"
+        "--concurrency", type=int, default=2, help="of each worker, for throughput (default 2)"
     )
 
 
