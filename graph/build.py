@@ -18,6 +18,7 @@ from surefoot.core import (
     Prices,
     Task,
     count_tokens,
+    digest,
     refuse_options,
     to_seconds,
     to_text,
@@ -69,7 +70,7 @@ def build_agent(
     on_wait: Listener | None = None,
     store: BaseStore | None = None,
     clock: Clock | None = None,
-    name: str = "agent",
+    name: str | None = None,
     **unknown: Any,
 ) -> Agent:
     """Build a compiled LangGraph graph that runs `model` with `tools`, and never writes twice.
@@ -107,7 +108,8 @@ def build_agent(
     if budget.cost is not None:
         _require_prices(proposer, declared)
     harness = Harness(
-        name=name,
+        # Sweepers and workers go by name, so two different agents must not share one by default.
+        name=name or f"agent-{digest(sorted(declared))[:6]}",
         proposer=proposer,
         tools=declared | {k: tool for k, tool in own.items() if k not in declared},
         instructions=instructions,
