@@ -203,13 +203,20 @@ def test_a_refused_edit_keeps_what_was_typed(shop, visit):
 def test_the_timeline_is_live_and_a_task_can_be_cancelled_from_it(shop, visit):
     out = shop.run("t", pay("A", 500), pay("B", 600), tenant="acme")
     page = visit("thread?id=t")
+    # Time stands still, so the click below comes the moment that another question has appeared.
+    page.clock.install()
+    page.clock.pause_at(time.time() + 3600)
+    page.reload()
     page.locator("#step-2 summary").click()
     shop.agent.invoke(answer(out, "approve"), thread())
+    page.clock.run_for(1000)
     expect(page.locator(".question")).to_contain_text("600")
     expect(page.locator("#timeline")).to_contain_text("pay done")
     expect(page.locator("#step-2 pre")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
     page.get_by_text("Cancel the task…").click()
     press(page, "Cancel it")
+    page.clock.resume()
     expect(page.locator("#status")).to_have_text("cancelled")
     assert shop.amounts == [500]
 

@@ -3,23 +3,21 @@
 const POLL_MS = 1500;
 const SETTLE_MS = 500;
 
-// The second click of a double click must not land on a question that has only just appeared.
-let settledAt = performance.now() + SETTLE_MS;
 let submitted = false;
 
 document.addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;
-  if (submitted || performance.now() < settledAt) return event.preventDefault();
+  if (submitted) return event.preventDefault();
   submitted = true;
   for (const button of document.querySelectorAll("form[method=post] button")) button.disabled = true;
 });
 
+// The second click of a double click must not land on a question that has only just appeared.
+// Disabling its buttons is the whole guard, so a button that looks live always is.
 function settle(region) {
   const buttons = region.querySelectorAll("form[method=post] button");
-  if (!buttons.length) return;
-  settledAt = performance.now() + SETTLE_MS;
   for (const button of buttons) button.disabled = true;
-  setTimeout(() => buttons.forEach((button) => (button.disabled = submitted)), SETTLE_MS + 20);
+  setTimeout(() => buttons.forEach((button) => (button.disabled = submitted)), SETTLE_MS);
 }
 
 // A region with a key is replaced only when its key changes, so that typing in it is not lost.
