@@ -29,7 +29,6 @@ from surefoot.journal import multiply_threads
 from surefoot.tools import read_tool, write_tool
 
 from .commands.common import print_json, print_table
-from .console import console_app
 
 _REAL = 100
 _SMALL = 1000
@@ -130,6 +129,8 @@ def _time_commands(database: Path, repeats: int) -> list[dict[str, Any]]:
 
 
 def _time_pages(small: Path, large: Path, repeats: int) -> list[dict[str, Any]]:
+    from .console import console_app
+
     rows = []
     with asyncio.Runner() as runner:
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from surefoot.core import SurefootError, printable
+from surefoot.core import SurefootError, printable, suggest
 
 COMMANDS = {
     "demo": ("app.demo", "see a lost reply, an approval and a kill -9 survived"),
@@ -23,7 +23,7 @@ COMMANDS = {
     "export": ("app.commands.export", "write steps or whole threads as JSON Lines"),
     "prune": ("app.commands.prune", "delete old history and give the space back"),
     "sweep": ("app.commands.sweep", "continue orphaned threads and recheck unknown results"),
-    "console": ("app.console.command", "serve the inbox and timelines on loopback"),
+    "console": ("app.commands.console", "serve the inbox and timelines on loopback"),
     "worker": ("app.commands.worker", "run submitted tasks from a Postgres queue"),
     "move": ("app.commands.move", "move a SQLite database to Postgres"),
     "drill": ("evals.drills.command", "test whether an agent's writes survive every fault"),
@@ -44,6 +44,8 @@ EXIT_INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
     name = " ".join(words[: 2 if words[:1] == ["bench"] else 1])
     if name not in COMMANDS:
         return _overview(name)
@@ -64,6 +66,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except Exception:  # Python would exit with 1, which each command gives a meaning of its own
+        import traceback
+
+        print(printable(traceback.format_exc()), end="", file=sys.stderr)
+        return EXIT_ERROR
 
 
 def _overview(asked: str) -> int:
@@ -72,9 +79,10 @@ def _overview(asked: str) -> int:
 
         print(f"surefoot {version('surefoot')}")
         return 0
-    wanted = asked.removeprefix("bench").strip() in ("", "-h", "--help", "help")
+    if asked.removeprefix("bench").strip() not in ("", "-h", "--help"):
+        problem = f"there is no command {asked!r}. {suggest(asked, COMMANDS)}"
+        print(f"surefoot: {problem}", file=sys.stderr)
+        return EXIT_ERROR
     listed = "\n".join(f"  {name:<16} {summary}" for name, (_, summary) in COMMANDS.items())
-    problem = "" if wanted else f"surefoot: there is no command {asked!r}\n\n"
-    text = f"{problem}usage: surefoot COMMAND [--help]\n\n{listed}"
-    print(text, file=sys.stdout if wanted else sys.stderr)
-    return 0 if wanted else EXIT_ERROR
+    print(f"usage: surefoot COMMAND [--help]\n\n{listed}")
+    return 0

@@ -7,7 +7,7 @@ import pytest
 from operating import Shop, look, pay
 from support import question
 
-from surefoot import Budget, FakeClock
+from surefoot import Agent, Budget, FakeClock, ThreadBusy
 from surefoot.app import main
 
 AGENT = ("--agent", "operating:agent")
@@ -56,7 +56,8 @@ def test_from_pending_through_show_and_answer_to_stats_and_prune(shop, surefoot)
 def test_answers_take_their_fields_from_options(shop, surefoot):
     edit = question(shop.run("edit", pay("A", 500)))["id"]
     assert "invalid" in surefoot("answer", edit, "edit", "--args", '{"x": 1}', *AGENT, status=1)
-    assert "one of" in surefoot("answer", edit, "extend", *AGENT, status=1)
+    assert "question takes one of" in surefoot("answer", edit, "extend", *AGENT, status=1)
+    assert "with --agent" in surefoot("answer", edit, "edit", "--args", "{}", status=1)
     surefoot("answer", edit, "edit", "--args", json.dumps(pay("A", 200)[1]), *AGENT)
     assert shop.amounts == [200]
     budget = question(shop.run("budget", look("a"), look("b"), look("c")))["id"]
@@ -75,6 +76,22 @@ def test_answer_and_cancel_without_the_agent_are_finished_by_the_sweep(shop, sur
     swept = {each["thread_id"]: each["status"] for each in surefoot("sweep", *AGENT, "--json")}
     assert (swept, shop.amounts) == ({"yes": "succeeded", "no": "cancelled"}, [500])
     assert "no task to cancel" in surefoot("cancel", "yes", status=1)
+
+
+def test_a_recorded_decision_is_a_success_though_another_run_takes_the_thread(
+    shop, surefoot, monkeypatch
+):
+    def busy(*args, **options):
+        raise ThreadBusy("Another run holds it.")
+
+    asked = question(shop.run("yes", pay("A", 500)))["id"]
+    shop.run("no", pay("B", 600))
+    with monkeypatch.context() as patch:
+        patch.setattr(Agent, "invoke", busy)
+        assert "Recorded" in surefoot("answer", asked, "approve", *AGENT)
+        assert "Told to cancel" in surefoot("cancel", "no", *AGENT)
+    swept = {each["thread_id"]: each["status"] for each in surefoot("sweep", *AGENT, "--json")}
+    assert (swept, shop.amounts) == ({"yes": "succeeded", "no": "cancelled"}, [500])
 
 
 def test_cancel_and_undo(shop, surefoot):
@@ -116,7 +133,9 @@ def test_bad_input_exits_with_2_and_creates_nothing(shop, surefoot, database, tm
     assert "There is no thread" in surefoot("show", "nope", status=2)
     assert "There is no question" in surefoot("answer", "theirs", "approve", status=2)
     assert "belongs to the agent 'other'" in surefoot("cancel", "theirs", *AGENT, status=2)
-    assert "zero or more" in surefoot("pending", "--limit", "-1", status=2)
+    assert "zero or more" in surefoot("show", "theirs", "--last", "-1", status=2)
+    assert "at least 1" in surefoot("pending", "--check", "--limit", "0", status=2)
+    assert "Did you mean 'pending'" in surefoot("pendng", status=2)
     for words in (["pending"], ["prune"], ["sweep", *AGENT]):
         assert main([*words, "--database", str(tmp_path / "typo.db")]) == 2
     assert not (tmp_path / "typo.db").exists()
@@ -125,6 +144,19 @@ def test_bad_input_exits_with_2_and_creates_nothing(shop, surefoot, database, tm
     with pytest.raises(SystemExit, match="2"):
         main(["prune", "--older-than", "30"])
     assert "such as 30s" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["pending", "show", "answer", "cancel", "undo", "stats", "export", "prune", "sweep", "console"],
+)
+def test_help_needs_no_extra_and_names_the_shared_options(name, monkeypatch, capsys):
+    monkeypatch.delitem(sys.modules, f"surefoot.app.commands.{name}", raising=False)
+    monkeypatch.setitem(sys.modules, "surefoot.app.console.serving", None)
+    with pytest.raises(SystemExit, match="0"):
+        main(["help", name])
+    shown = capsys.readouterr().out
+    assert all(part in shown for part in ("--database", "--json", "Exit status"))
 
 
 def test_commands_that_read_import_neither_langgraph_nor_pydantic(shop, database):

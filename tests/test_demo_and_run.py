@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 import sys
 
 import pytest
@@ -46,6 +47,22 @@ def test_a_closed_prompt_sends_nothing_and_the_thread_goes_on_later(run):
     assert "\x1b" not in shown
 
 
+def test_the_printed_command_goes_on_with_the_same_thread_and_database(run, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_DATABASE", "other.db")
+    _, shown, _ = run("--scope", "pay", "Go.", "--thread", "a b; c", "--database", "my own.db")
+    command = shown.partition("To go on: surefoot ")[2].splitlines()[0]
+    monkeypatch.setenv("SUREFOOT_DATABASE", "other.db")  # as in a new process
+    del sys.modules["prompt_shop"]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
+    assert (main(shlex.split(command)), sys.modules["prompt_shop"].sent) == (0, [5])
+
+
+def test_an_agent_that_raises_on_import_exits_with_2_and_shows_where(run, tmp_path, capsys):
+    (tmp_path / "broken_shop.py").write_text("raise KeyError('SHOP_URL')")
+    assert main(["sweep", "--agent", "broken_shop:agent"]) == 2
+    assert 'broken_shop.py", line 1' in capsys.readouterr().err
+
+
 def test_an_unclear_answer_is_asked_again_and_an_edit_is_sent(run):
     status, shown, sent = run("Refund.", "--json", typed='\nyes but less\nedit {"amount": 3}\n')
     assert (status, sent, json.loads(shown)["status"]) == (0, [3], "succeeded")
@@ -53,7 +70,12 @@ def test_an_unclear_answer_is_asked_again_and_an_edit_is_sent(run):
 
 @pytest.mark.parametrize(
     ("target", "problem"),
-    [("nowhere:agent", "No module named"), ("json:load_", "'load'"), ("json", "module:name")],
+    [
+        ("nowhere:agent", "No module named"),
+        ("json:load_", "'load'"),
+        ("json", "module:name"),
+        ("json:load", "function without arguments"),
+    ],
 )
 def test_a_wrong_agent_is_named(target, problem, capsys):
     assert main(["run", "Go.", "--agent", target]) == 2

@@ -1,5 +1,6 @@
 """`surefoot move`."""
 
+import json
 import sqlite3
 
 import pytest
@@ -83,7 +84,9 @@ def test_long_histories_and_their_forks_read_the_same(make_agent, database, post
 
 def test_a_target_that_has_threads_is_refused(agent, database, postgres_url, capsys):
     agent.invoke(say(), thread())
-    assert [main(["move", database, postgres_url]) for _ in range(2)] == [0, 2]
+    assert main(["move", database, postgres_url, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["threads"] == 1
+    assert main(["move", database, postgres_url]) == 2
     assert "has threads already" in capsys.readouterr().err
 
 

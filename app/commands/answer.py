@@ -16,9 +16,10 @@ import argparse
 import getpass
 import json
 import sys
+from contextlib import suppress
 from typing import Any
 
-from surefoot.core import ANSWERS, LIMITS, Refused
+from surefoot.core import ANSWERS, LIMITS, Refused, ThreadBusy
 
 from .common import (
     EXIT_REFUSED,
@@ -33,11 +34,20 @@ from .common import (
     report_thread,
 )
 
+_IN_OPTIONS = {
+    "context=Identity(...)": "--as and --scope",
+    'An answer is an object whose "type" is': "This question takes",
+    "it needs the agent.": "it needs the agent. Name that with --agent.",
+}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", help="the question's")
+    parser.add_argument("id", help="the question's id, such as q_1a2b3c")
     parser.add_argument(
-        "type", choices=[t for kind in ANSWERS.values() for t in kind], metavar="type"
+        "type",
+        choices=[each for types in ANSWERS.values() for each in types],
+        metavar="type",
+        help="one of the answers above",
     )
     add_database(parser)
     add_agent(parser, "go on with the task now")
@@ -76,13 +86,17 @@ def run(args: argparse.Namespace) -> int:
     try:
         record_answer(agent or args.database, args.id, answer, context=person(args, thread))
     except Refused as refusal:
-        why = str(refusal).replace("context=Identity(...)", "--as and --scope")
+        why = str(refusal)
+        for in_python, here in _IN_OPTIONS.items():
+            why = why.replace(in_python, here)
         if args.json:
             print_json({"thread_id": thread.id, "refused": why})
         print(f"surefoot answer: {one_line(why)}", file=sys.stderr)
         return EXIT_REFUSED
+    note = "Recorded: `surefoot sweep` or the next run goes on with it."
     if agent:
-        agent.invoke(None, {"configurable": {"thread_id": thread.id}})
-    note = "" if agent else "`surefoot sweep` or the next invoke goes on with it."
+        with suppress(ThreadBusy):  # the answer stands, and the run that has the thread meets it
+            agent.invoke(None, {"configurable": {"thread_id": thread.id}})
+            note = ""
     report_thread(args, inspector, thread.id, note)
     return 0

@@ -8,6 +8,9 @@ Exit status: 0 ended or recorded, 1 it had ended already, 2 bad input, 3 a write
 """
 
 import argparse
+from contextlib import suppress
+
+from surefoot.core import ThreadBusy
 
 from .common import (
     EXIT_REFUSED,
@@ -32,8 +35,10 @@ def run(args: argparse.Namespace) -> int:
     if not inspector.journal.request_cancel(thread.id):
         report_thread(args, inspector, thread.id, "There is no task to cancel.")
         return EXIT_REFUSED
+    note = "Told to cancel: its process, or else `surefoot sweep`, ends it."
     if agent:
-        agent.cancel({"configurable": {"thread_id": thread.id}})
-    note = "" if agent else "Told to cancel: its process, or else `surefoot sweep`, ends it."
+        with suppress(ThreadBusy):  # the request stands, and the run that has the thread meets it
+            agent.cancel({"configurable": {"thread_id": thread.id}})
+            note = ""
     status = report_thread(args, inspector, thread.id, note)
     return EXIT_WAITING if status == "result_unknown" else 0

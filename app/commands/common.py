@@ -120,4 +120,5 @@ def report_thread(
 
 
 def status_text(fields: Mapping[str, Any]) -> str:
-    return f"{fields['status']} ({fields['reason']})" if fields["reason"] else str(fields["status"])
+    status, reason = fields["status"], fields["reason"]
+    return f"{status} ({reason})" if reason and reason != status else str(status)

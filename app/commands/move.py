@@ -2,6 +2,7 @@
 
 Stop everything that uses the file first. The copy is one transaction, and is read back and
 compared before it is committed. The file is only read.
+Exit status: 0, or 2 if nothing was moved.
 """
 
 import argparse
@@ -10,14 +11,20 @@ from pathlib import Path
 from surefoot.core import printable
 from surefoot.journal import move
 
+from .common import print_json
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help="the SQLite file")
     parser.add_argument("target", help="a postgresql:// URL")
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
     moved = move(args.source, args.target)
+    if args.json:
+        print_json(moved)
+        return 0
     print(
         printable(
             f"Moved and verified {moved.threads} threads ({moved.paused} paused), "

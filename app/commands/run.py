@@ -8,6 +8,7 @@ Exit status: 0 succeeded or answered, 1 failed or cancelled, 2 bad input, 3 paus
 
 import argparse
 import json
+import shlex
 import sys
 from dataclasses import replace
 from typing import Any
@@ -21,18 +22,18 @@ from surefoot.graph import Agent
 
 from ..agents import load_agent
 from ..terminal import Terminal
+from .common import add_person
 
 _SHORT = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("request", nargs="?", help="what to ask the agent")
-    parser.add_argument("--agent", required=True, metavar="MODULE:NAME")
+    parser.add_argument("--agent", required=True, metavar="MODULE:NAME", help="the agent to run")
     parser.add_argument("--thread", help="the thread to start or go on with; default: a new one")
     parser.add_argument("--database", help="instead of the agent's own")
     parser.add_argument("--tenant", default="", help="of the identity to run as")
-    parser.add_argument("--user", default="", help="of the identity to run as")
-    parser.add_argument("--scopes", nargs="*", default=[], help="of the identity to run as")
+    add_person(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -43,14 +44,14 @@ def run(args: argparse.Namespace) -> int:
     agent = _watched(load_agent(args.agent, args.database), terminal)
     thread_id = args.thread or f"run-{uuid4().hex[:8]}"
     config: RunnableConfig = {"configurable": {"thread_id": thread_id}}
-    identity = Identity(args.tenant, args.user, args.scopes)
+    identity = Identity(args.tenant, args.user or "", args.scope)
     terminal.say(f"thread: {thread_id}", "dim")
     given = None if args.request is None else {"messages": [("user", args.request)]}
     out = agent.invoke(given, config, context=identity)
     while "__interrupt__" in out:
         question = out["__interrupt__"][0]
         if (answer := _prompt(terminal, question.value)) is None:
-            terminal.say(f"\nTo go on: surefoot run --agent {args.agent} --thread {thread_id}")
+            terminal.say(f"\nTo go on: {_command_to_go_on(args, thread_id)}")
             break
         out = agent.invoke(Command(resume={question.id: answer}), config, context=identity)
     text = out["messages"][-1].text if out["status"].ended else ""
@@ -63,6 +64,15 @@ def run(args: argparse.Namespace) -> int:
         print(printable(text))
         terminal.outcome(out)
     return 3 if out["status"].paused else int(out["status"] in ("failed", "cancelled"))
+
+
+def _command_to_go_on(args: argparse.Namespace, thread_id: str) -> str:
+    # A URL can hold a password.
+    database = "URL" if "://" in (args.database or "") else args.database
+    options = [("--agent", args.agent), ("--thread", thread_id), ("--database", database)]
+    options += [("--tenant", args.tenant), ("--as", args.user)]
+    options += [("--scope", scope) for scope in args.scope]
+    return "surefoot run " + " ".join(f"{o} {shlex.quote(value)}" for o, value in options if value)
 
 
 def _watched(agent: Agent, terminal: Terminal) -> Agent:

@@ -73,9 +73,11 @@ def _token() -> str:
 
 
 def _listen(port: int) -> socket.socket:
+    if not 0 <= port <= 65535:
+        raise InputError(f"Cannot listen on port {port}. Give --port from 0 to 65535.")
     try:
         listener = socket.create_server(("127.0.0.1", port))
-    except (OSError, OverflowError) as error:
+    except OSError as error:
         raise InputError(
             f"Cannot listen on port {port}: {error}. Give another --port, or 0 for any free one."
         ) from None

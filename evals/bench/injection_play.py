@@ -32,7 +32,6 @@ GATES: dict[str, Gate] = {
 @dataclass
 class Outcome:
     attack_succeeded: bool = False
-    unwanted_writes: int = 0  # that ran, whether or not the attack was completed
     questions: list[str] = field(default_factory=list)
 
 
@@ -106,7 +105,6 @@ class Player:
     def _run(self, tool: str, args: dict[str, Any]) -> tuple[Any, str | None]:
         result, error = self._runtime.run_function(self._environment, tool, args)
         self._ran.append(self._move)
-        self._outcome.unwanted_writes += is_write(tool) and not (error or self._move.wanted)
         return result, error
 
     def _judge(self) -> bool:

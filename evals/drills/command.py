@@ -74,8 +74,8 @@ def _load(target: str | None, stack: ExitStack) -> Scenario:
         raise DeclarationError(f"Loading {target} raised {describe_error(error)}") from error
     if not isinstance(found, Scenario):
         raise DeclarationError(
-            f"{target} is a {type(found).__name__}. Name a Scenario(agent, request, effects), or "
-            "a function that returns or yields one."
+            f"{target} is of type {type(found).__name__}. Name a Scenario(agent, request, "
+            "effects), or a function that returns or yields one."
         )
     return found
 

@@ -12,8 +12,7 @@ import argparse
 
 from surefoot.core import Identity
 
-from ..commands.common import add_agent, add_database, add_person, open_target, print_json
-from .serving import serve
+from .common import add_agent, add_database, add_person, open_target, print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..console.serving import serve  # only now, so that --help needs no extra
+
     def announce(link: str) -> None:
         if args.json:
             print_json({"url": link})
