@@ -1,6 +1,7 @@
 """Reading a person's answer. Anything unclear is refused, never guessed."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from .budget import LIMITS
@@ -36,6 +37,8 @@ def _unwrap(names: list[str], answer: Any) -> tuple[list[str], Any]:
     if not isinstance(answer, Mapping):
         return names, answer
     answer = dict(answer)
+    if isinstance(answer.get("seconds"), timedelta):
+        answer["seconds"] = answer["seconds"].total_seconds()
     if answer.get("id"):
         names = [*names, str(answer["id"])]
     match answer.get("decisions"):

@@ -52,9 +52,14 @@ def _start_with(messages: list[Any]) -> Start:
     return {"messages": messages, "status": Status.READY.value, "reason": None}
 
 
-def _checkpoint(run: Run, config: RunnableConfig) -> CheckpointTuple:
-    if saved := run.harness.journal.checkpointer().get_tuple(config):
+def _checkpoint(run: Run, config: RunnableConfig) -> CheckpointTuple | None:
+    """None if the thread's checkpoints are elsewhere: a server may put in its own checkpointer."""
+    checkpointer = run.harness.journal.checkpointer()
+    if saved := checkpointer.get_tuple(config):
         return saved
+    latest: RunnableConfig = {"configurable": {"thread_id": run.thread_id}}
+    if run.lease.thread.steps and not checkpointer.get_tuple(latest):
+        return None
     if wanted := config["configurable"].get("checkpoint_id"):
         raise InputError(
             f"Thread {run.thread_id!r} has no checkpoint {wanted!r}. Take one from "
@@ -66,6 +71,8 @@ def _checkpoint(run: Run, config: RunnableConfig) -> CheckpointTuple:
 def _go_on(run: Run, config: RunnableConfig) -> Start:
     """From a branch that has ended, no node would run, whatever another branch has left open."""
     saved, lease = _checkpoint(run, config), run.lease
+    if saved is None:
+        return None
     values = saved.checkpoint["channel_values"]
     begun = "status" in values or "__start__" in values
     if not (begun or any(isinstance(each, HumanMessage) for each in _messages(run, saved))):

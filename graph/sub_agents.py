@@ -11,7 +11,7 @@ from pydantic import Field
 
 from surefoot.core import DeclarationError, Operation
 from surefoot.journal import Question, QuestionState
-from surefoot.nodes import Hold, Run, Suspended, unused_answer
+from surefoot.nodes import Hold, Run, Suspended, give_up, unused_answer
 from surefoot.tools import Tool, blocking, offload, read_tool, write_tool
 
 from .agent import Agent
@@ -39,9 +39,13 @@ class Delegate:
     def declare(self, *, repeatable: bool = False, **options: Any) -> Tool:
         # What it reports is a model's words, and its own calls are checked where they are made.
         options |= {"untrusted": True, "sensitive": False}
+        tool: Tool
         if self.writes:
-            return write_tool(self, repeatable=repeatable, **options)
-        return read_tool(self, **options)
+            tool = write_tool(self, repeatable=repeatable, **options)
+        else:
+            tool = read_tool(self, **options)
+        remembers = any(each.needs_store for each in self.harness.tools.values())
+        return replace(tool, needs_store=remembers and self._child.store is None)
 
     async def __call__(
         self,
@@ -82,7 +86,7 @@ class Delegate:
                 run.show(own)
             raise Suspended(await offload(_relayed, run, subject, out))
         if out["reason"] == "operation_abandoned":  # with a write in doubt, nothing can succeed
-            run.lease.end_task("operation_abandoned")
+            give_up(run)
         return _report(out)
 
 

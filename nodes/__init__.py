@@ -3,9 +3,10 @@
 from .ask_human import ask_human
 from .context import assemble_context, built_in_tools, message_tokens
 from .execute import execute
-from .gate import is_grounded, policy_gate
+from .gate import policy_gate
 from .harness import Check, Harness, Listener, Proposer
 from .memory import memory_tools
+from .outcomes import give_up
 from .proposing import Model, Plan, StepFailed, Workflow, prepare, propose, use
 from .questions import Hold, Suspended, ask, spent_budget, unused_answer
 from .reconcile import reconcile
@@ -39,7 +40,7 @@ __all__ = [
     "assemble_context",
     "built_in_tools",
     "execute",
-    "is_grounded",
+    "give_up",
     "memory_tools",
     "message_tokens",
     "new_id",

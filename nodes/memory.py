@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Annotated, Any
 
@@ -65,7 +66,7 @@ def memory_tools(*, per_user: bool = False) -> list[Tool]:
         """Delete what is remembered under a key."""
         _store().delete(namespace(op), key)
 
-    return [remember, search_memory, forget]
+    return [replace(tool, needs_store=True) for tool in (remember, search_memory, forget)]
 
 
 def _store() -> BaseStore:

@@ -106,6 +106,14 @@ def close_pending(run: Run, why: str) -> None:
             run.say(result(call, f"Not run: {why}", Outcome.SKIPPED))
 
 
+def give_up(run: Run) -> None:
+    """A person has abandoned a write, so the task fails as soon as none is open."""
+    if run.has_new_message and not run.lease.cancel:
+        # It joined this task while the write was in doubt, and must not set another one going.
+        run.advance(heard=run.transcript.user[-1].head.id)
+    run.lease.end_task("operation_abandoned")
+
+
 def finish(run: Run, status: Status, reason: str, why: str = "") -> str:
     """End the task. No operation is open by now."""
     run.lease.withdraw()

@@ -1,5 +1,6 @@
 """Find out what became of a write whose result is unknown, or have a person say."""
 
+import time
 from enum import Enum, auto
 from math import inf
 from typing import Any
@@ -10,7 +11,7 @@ from surefoot.tools import Tool, offload, retry_after
 
 from .dispatch import admit, report
 from .gate import objection_to_resend
-from .outcomes import conclude
+from .outcomes import conclude, give_up
 from .questions import Suspended, ask, in_doubt, unknown_result, unused_answer
 from .run import HookFailed, Run
 from .sending import operation, received, record, send, use_answer
@@ -69,7 +70,7 @@ async def _obey(run: Run, tool: Tool | None, entry: Entry, question: Question) -
         done = {"state": OperationState.DONE, "receipt": receipt, "note": None}
         return await record(run, entry, settled_by="person", **done)
     if answer["type"] == "abandon":
-        run.lease.end_task("operation_abandoned")
+        give_up(run)
         return await record(run, entry, state=OperationState.ABANDONED, settled_by="person")
     return entry if tool and tool.delegates else await _send_afresh(run, tool, entry, "person")
 
@@ -93,7 +94,7 @@ async def _climb(run: Run, tool: Tool, entry: Entry) -> Entry:
             entry = await _send_afresh(run, tool, entry, "lookup")
         elif may_resend:
             entry, asked_wait = await _resend_same_key(run, tool, entry)
-        elif not (tool.lookup or in_flight):
+        elif not (_can_look(run, tool, entry) or in_flight):
             break
     return entry
 
@@ -117,22 +118,30 @@ def _dedupes(run: Run, tool: Tool, entry: Entry) -> bool:
 
 
 def _until_settled(run: Run, tool: Tool, entry: Entry) -> float:
-    if tool.settles_within is None or entry.ended_at is None:
+    if tool.settles_within is None or entry.ended_at is None or not _can_look(run, tool, entry):
         return 0
     left = entry.ended_at + tool.settles_within - run.now
     return left + 0.001 if left <= PATIENCE else 0
 
 
+def _can_look(run: Run, tool: Tool, entry: Entry) -> bool:
+    """A lookup that failed quickly is tried again. One that hung is left for the next run."""
+    return tool.lookup is not None and f"hung lookup of {entry.id}" not in run.memo
+
+
 async def _look(run: Run, tool: Tool, entry: Entry) -> tuple[Entry, Lookup]:
-    if tool.lookup is None:
+    if not _can_look(run, tool, entry):
         return entry, Lookup.NO_ANSWER
-    asked_at = run.now
+    assert tool.lookup
+    asked_at, started = run.now, time.monotonic()
     try:
         receipt = _read_receipt(
             run, await run.hook(tool.lookup, operation(run, entry), tool.timeout)
         )
     except HookFailed as failure:
         run.log("ladder", {"rung": "lookup", "error": str(failure)})
+        if time.monotonic() - started >= min(tool.timeout, PATIENCE):
+            run.memo[f"hung lookup of {entry.id}"] = True
         return entry, Lookup.NO_ANSWER
     run.log("ladder", {"rung": "lookup", "found": bool(receipt)})
     if receipt:
@@ -208,6 +217,8 @@ def _why_stuck(run: Run, entry: Entry) -> str:
         return "The agent no longer has this tool."
     if entry.ended_at is None:
         ladder = "The call has not returned yet."
+    elif tool.lookup and not _can_look(run, tool, entry):
+        ladder = "The lookup gave no answer in time."
     elif tool.lookup:
         ladder = "No lookup has found it, or proved that it never landed."
     elif tool.dedupes_for is None:

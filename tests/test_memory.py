@@ -6,7 +6,16 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 from support import answer, results, say, thread
 
-from surefoot import Allow, Deny, Identity, agent_tool, memory_tools, read_tool, write_tool
+from surefoot import (
+    Allow,
+    DeclarationError,
+    Deny,
+    Identity,
+    agent_tool,
+    memory_tools,
+    read_tool,
+    write_tool,
+)
 from surefoot.evals import call
 
 ANN = Identity("acme", "ann")
@@ -153,7 +162,17 @@ def test_a_store_with_an_index_searches_by_meaning(talk, recalled):
     assert recalled("drink", store=store)["unconfirmed"][0]["value"] == "tea"
 
 
-def test_credentials_are_not_stored_and_a_missing_store_is_named(talk, store):
+def test_credentials_are_not_stored(talk, store):
     talk(remember("the key is sesame-123"), who=Identity("acme", credentials={"k": "sesame-123"}))
     assert store.search(("surefoot",))[0].value["value"] == "the key is [redacted]"
-    assert "build_agent(store=...)" in results(talk(remember("x"), store=None))[0]
+
+
+def test_a_missing_store_is_named_before_the_model_is_called(make_agent):
+    helper = agent_tool(make_agent([], memory_tools()), name="helper", description="Remembers.")
+    for name, tools in [("own", memory_tools()), ("a sub-agent's", [helper])]:
+        agent = make_agent(["Done."], tools)
+        with pytest.raises(DeclarationError, match=r"build_agent\(store=...\)"):
+            agent.invoke(say(), thread(name))
+        assert make_agent.model.requests == []
+        served = agent.copy({"store": InMemoryStore()})  # as a server supplies one
+        assert served.invoke(None, thread(name))["status"] == "answered"

@@ -16,11 +16,11 @@ def plain_data(value: Any, secrets: Iterable[str] = ()) -> Any:
 
 
 def _plain(value: Any, secrets: tuple[str, ...], parents: tuple[int, ...]) -> Any:
+    if isinstance(value, bytes | bytearray):  # mostly text, such as a command's output
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
         text = storable(str.__str__(value))
         return redact(text, secrets) if secrets else text
-    if isinstance(value, bytes) and secrets:  # before base64 disguises them
-        value = redact(value.decode("latin-1"), secrets).encode("latin-1")
     if value is None or type(value) in (bool, float):
         return value
     if type(value) is int:

@@ -74,6 +74,7 @@ class Tool:
     settles_within: float | None = None
     undo: "Tool | None" = None
     compensates: bool = False  # it is another tool's undo
+    needs_store: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         target = self.target

@@ -3,7 +3,16 @@ transcript and the journal alone, so it is also where a crashed or edited thread
 
 from itertools import takewhile
 
-from surefoot.core import OUTAGES, SERVICE_UNAVAILABLE, Identity, InputError, Status
+from langgraph.config import get_store
+
+from surefoot.core import (
+    OUTAGES,
+    SERVICE_UNAVAILABLE,
+    DeclarationError,
+    Identity,
+    InputError,
+    Status,
+)
 from surefoot.journal import Request
 from surefoot.tools import offload
 
@@ -60,7 +69,18 @@ async def _unheard(run: Run) -> list[Request]:
     return [await offload(run.lease.request, message_id) for message_id in reversed(unheard)]
 
 
+def _require_store(run: Run) -> None:
+    """`build_agent` cannot tell, since a server or a parent agent supplies its store later."""
+    names = [name for name, tool in run.harness.tools.items() if tool.needs_store]
+    if names and get_store() is None:
+        raise DeclarationError(
+            f"This agent has no store for the memory of {', '.join(names)}. Pass "
+            "build_agent(store=...) a LangGraph store, such as SqliteStore or InMemoryStore."
+        )
+
+
 async def _begin_task(run: Run) -> None:
+    _require_store(run)
     requests = await _unheard(run)
     # After a crash, "please continue" must not take the place of the request that had the terms.
     first = next(

@@ -3,8 +3,8 @@
 from .authority import barred
 from .node import policy_gate, still_passed
 from .proposal import Proposal
-from .provenance import is_grounded
 from .screen import objection_to_resend
+from .sources import is_grounded
 
 __all__ = [
     "Proposal",

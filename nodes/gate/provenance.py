@@ -11,8 +11,7 @@ from ..run import Run
 from ..transcript import Trust, mark
 from .destinations import destinations, links, role
 from .proposal import Proposal
-from .sources import is_grounded as is_grounded
-from .sources import values_in, written_by_others
+from .sources import is_grounded, values_in, written_by_others
 from .spelling import standard, visible
 
 _MOST_VALUES = 10

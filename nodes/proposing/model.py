@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager, CallbackManager
 from langchain_core.exceptions import ModelRefusalError
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, fake_chat_models
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from pydantic import ValidationError
@@ -71,7 +71,9 @@ class Model:
             if tools:
                 bound = self.chat.bind_tools([tool.schema for tool in tools])
         except NotImplementedError:
-            if not all(tool.built_in for tool in tools):
+            # LangChain's fake models play a script, so they need no description of the tools.
+            scripted = any(c.__module__ == fake_chat_models.__name__ for c in type(self.chat).mro())
+            if not (scripted or all(tool.built_in for tool in tools)):
                 raise DeclarationError(
                     f"{type(self.chat).__name__} cannot call tools. Use a model with bind_tools()."
                 ) from None

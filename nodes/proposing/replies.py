@@ -20,8 +20,8 @@ _RAW_CALLS = ("tool_calls", "function_call")  # would be sent back with no resul
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete"}
 _REFUSED = {"content_filter", "refusal", "safety"}
 _CALL_MARKUP = re.compile(
-    r"<tool_call>|<function[= ]|<function_calls>|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
-    r"|<[|｜]tool[_▁]call|<[|｜]DSML"
+    r"<tool_call>|<function( name)?=|<function_calls>|<invoke name=|\[TOOL_CALLS\]"
+    r"|<\|python_tag\|>|<[|｜]tool[_▁]call|<[|｜]DSML"
 )
 _THINKING = re.compile(r"\A\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL)
 _NAMED = re.compile(r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']([\w-]+)["']""")
