@@ -80,6 +80,8 @@ def _text(path: Path) -> str:
             data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
         if too_large or len(data) > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
+        if data.startswith(b"SQLite format 3"):
+            raise InputError(f"{path} is a database, not JSON Lines. `replay` takes --database.")
         return _LINE_END.sub("\n", data.decode(json.detect_encoding(data)))  # as json.loads does
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

@@ -134,6 +134,8 @@ def test_bad_input_exits_with_2_and_creates_nothing(shop, surefoot, database, tm
     assert "There is no question" in surefoot("answer", "theirs", "approve", status=2)
     assert "belongs to the agent 'other'" in surefoot("cancel", "theirs", *AGENT, status=2)
     assert "zero or more" in surefoot("show", "theirs", "--last", "-1", status=2)
+    assert main(["replay", database]) == 2
+    assert "is a database" in capsys.readouterr().err
     assert "at least 1" in surefoot("pending", "--check", "--limit", "0", status=2)
     assert "Did you mean 'pending'" in surefoot("pendng", status=2)
     for words in (["pending"], ["prune"], ["sweep", *AGENT]):
