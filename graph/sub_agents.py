@@ -11,7 +11,7 @@ from pydantic import Field
 
 from surefoot.core import DeclarationError, Operation
 from surefoot.journal import Question, QuestionState
-from surefoot.nodes import Hold, Run, Suspended, give_up, unused_answer
+from surefoot.nodes import Hold, Run, Suspended, child_thread, unused_answer
 from surefoot.tools import Tool, blocking, offload, read_tool, write_tool
 
 from .agent import Agent
@@ -67,7 +67,7 @@ class Delegate:
 
     async def hand_over(self, task: str, op: Operation, run: Run) -> dict[str, Any]:
         child = await offload(self._beside, run, get_store())
-        thread_id, subject = f"sub-{op.id}", f"child:{op.id}"
+        thread_id, subject = child_thread(op.id), f"child:{op.id}"
         await run.commit()
         answered = unused_answer(run, subject)
         given = await offload(_input, run, thread_id, HumanMessage(task, id=op.id), answered)
@@ -86,17 +86,14 @@ class Delegate:
                 run.show(own)
             raise Suspended(await offload(_relayed, run, subject, out))
         if out["reason"] == "operation_abandoned":  # with a write in doubt, nothing can succeed
-            give_up(run)
+            run.lease.end_task("operation_abandoned")
         return _report(out)
 
 
 def _input(run: Run, thread_id: str, task: HumanMessage, answered: Question | None) -> Any:
-    journal = run.harness.journal
-    thread = journal.thread(thread_id)
+    thread = run.harness.journal.thread(thread_id)
     if thread is None or thread.task_id is None:
         return {"messages": [task], "inputs": run.task.inputs}
-    if run.has_new_message:  # the parent's waiting calls are dropped, so the child's are too
-        journal.request_cancel(thread_id)
     if answered:
         names = {"id": answered.binding["child"], "by": answered.answered_by}
         return Command(resume={**answered.answer, **names})

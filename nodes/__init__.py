@@ -2,11 +2,11 @@
 
 from .ask_human import ask_human
 from .context import assemble_context, built_in_tools, message_tokens
+from .dispatch import child_thread
 from .execute import execute
 from .gate import policy_gate
 from .harness import Check, Harness, Listener, Proposer
 from .memory import memory_tools
-from .outcomes import give_up
 from .proposing import Model, Plan, StepFailed, Workflow, prepare, propose, use
 from .questions import Hold, Suspended, ask, spent_budget, unused_answer
 from .reconcile import reconcile
@@ -39,8 +39,8 @@ __all__ = [
     "ask_human",
     "assemble_context",
     "built_in_tools",
+    "child_thread",
     "execute",
-    "give_up",
     "memory_tools",
     "message_tokens",
     "new_id",

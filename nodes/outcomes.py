@@ -92,26 +92,24 @@ def conclude(run: Run, entry: Entry) -> None:
 
 
 def close_pending(run: Run, why: str) -> None:
-    """Give every waiting call a result that is true: from the journal, or else "not started"."""
+    """Give every waiting call a result that is true: from the journal, or else "not started".
+
+    A call whose write is open goes on waiting for it.
+    """
     step = run.transcript.latest
     for call in run.transcript.pending():
         assert step
         subject = step.subject(call)
         entries = (e for e in reversed(run.lease.operations.values()) if e.subject == subject)
-        if entry := next(entries, None):
+        entry = next(entries, None)
+        if entry and entry.state.open and pending_call(run, entry):
+            continue
+        if entry and not entry.state.open:
             deliver(run, call, entry)
         elif call["name"] == "ask_user" and run.has_new_message:
             run.say(result(call, "The user's reply is the next message.", Outcome.OK))
         else:
             run.say(result(call, f"Not run: {why}", Outcome.SKIPPED))
-
-
-def give_up(run: Run) -> None:
-    """A person has abandoned a write, so the task fails as soon as none is open."""
-    if run.has_new_message and not run.lease.cancel:
-        # It joined this task while the write was in doubt, and must not set another one going.
-        run.advance(heard=run.transcript.user[-1].head.id)
-    run.lease.end_task("operation_abandoned")
 
 
 def finish(run: Run, status: Status, reason: str, why: str = "") -> str:

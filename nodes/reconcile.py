@@ -11,7 +11,7 @@ from surefoot.tools import Tool, offload, retry_after
 
 from .dispatch import admit, report
 from .gate import objection_to_resend
-from .outcomes import conclude, give_up
+from .outcomes import conclude
 from .questions import Suspended, ask, in_doubt, unknown_result, unused_answer
 from .run import HookFailed, Run
 from .sending import operation, received, record, send, use_answer
@@ -70,7 +70,7 @@ async def _obey(run: Run, tool: Tool | None, entry: Entry, question: Question) -
         done = {"state": OperationState.DONE, "receipt": receipt, "note": None}
         return await record(run, entry, settled_by="person", **done)
     if answer["type"] == "abandon":
-        give_up(run)
+        run.lease.end_task("operation_abandoned")
         return await record(run, entry, state=OperationState.ABANDONED, settled_by="person")
     return entry if tool and tool.delegates else await _send_afresh(run, tool, entry, "person")
 

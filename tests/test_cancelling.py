@@ -150,3 +150,25 @@ def test_another_process_cancels_during_a_write(make_agent, database):
     other.join()
     assert (sent, results(out)[0]) == ([1], "[1]") and results(out)[1].startswith("Not run")
     assert agent.invoke(say("Hi."), thread())["status"] == "answered"
+
+
+@pytest.mark.parametrize(
+    ("order", "status", "sent"),
+    [(("speak", "cancel"), "cancelled", [1]), (("cancel", "speak"), "answered", [1, 3])],
+)
+def test_only_a_message_after_the_cancel_starts_the_next_task(make_agent, order, status, sent):
+    paid = []
+
+    @write_tool
+    def pay(amount: int):
+        paid.append(amount)
+        if amount == 1:
+            raise ConnectionError
+
+    script = [[call("pay", amount=1), call("pay", amount=2)], call("pay", amount=3), "Done."]
+    agent = make_agent(script, [pay])
+    out = agent.invoke(say(), thread())
+    for act in order:
+        agent.cancel(thread()) if act == "cancel" else agent.invoke(say("Go on."), thread())
+    out = agent.invoke(answer(out, "applied"), thread())
+    assert (out["status"], paid) == (status, sent)

@@ -319,3 +319,20 @@ def test_a_childs_thread_has_no_door_of_its_own(make_agent, helper, writer):
 def test_only_a_gated_agent_can_be_a_child():
     with pytest.raises(DeclarationError, match="build_agent"):
         agent_tool(lambda task: task, name="helper", description="Helps.")
+
+
+def test_a_message_drops_a_childs_later_calls_but_not_its_write_in_doubt(make_agent):
+    sent = []
+
+    @write_tool
+    def post(text: str):
+        sent.append(text)
+        raise ConnectionError
+
+    child = make_agent([[call("post", text="a"), call("post", text="b")]], [post])
+    helper = agent_tool(child, name="helper", description="Posts.")
+    agent = make_agent([call("helper", task="Post."), "Stopped."], [helper])
+    agent.invoke(say(), thread())
+    out = agent.invoke(say("Stop posting."), thread())
+    assert out["status"] == "result_unknown"
+    assert (agent.invoke(answer(out, "applied"), thread())["status"], sent) == ("answered", ["a"])

@@ -16,7 +16,7 @@ from surefoot.core import (
 from surefoot.journal import Request
 from surefoot.tools import offload
 
-from ..dispatch import is_down
+from ..dispatch import child_thread, is_down
 from ..outcomes import close_pending, finish
 from ..run import Run
 from ..transcript import Outcome, mark, note
@@ -44,6 +44,9 @@ async def assemble_context(run: Run) -> str:
         run.set_status(Status(ended[0]), ended[1])
         return "ended"
     if run.lease.open_operations:
+        if run.has_new_message and not run.lease.cancel:
+            # Left until after a cancel, it would start a new task, free of this one's scope.
+            await _join_task(run)
         return "open_operation"
     if unverified_reads(run):
         return "to_check"
@@ -101,8 +104,12 @@ async def _begin_task(run: Run) -> None:
 async def _join_task(run: Run) -> None:
     """Take in a message to an unfinished task. Text is not consent: waiting calls are dropped."""
     requests = await _unheard(run)
-    if run.lease.question and run.lease.question.kind != "budget":
+    question, in_doubt = run.lease.question, list(run.lease.open_operations.values())
+    if question and question.kind != "budget" and not in_doubt:
         run.lease.withdraw()
+    for entry in in_doubt:
+        if (tool := run.harness.tools.get(entry.tool)) and tool.delegates:
+            await offload(run.harness.journal.request_cancel, child_thread(entry.id))
     close_pending(run, "the user sent a new message first. Propose it again if it is still wanted.")
     for request in requests:
         _apply(run, request)
