@@ -148,10 +148,6 @@ class Meter:
         with self._lock:
             self.used["seconds"] += seconds
 
-    @property
-    def seconds_left(self) -> float:
-        return min(meter.limits["seconds"] - meter.used["seconds"] for meter in self._chain())
-
     def usage(self, *, brief: bool = False) -> dict[str, Any]:
         """What has been spent. `estimated` says that the provider left some usage out."""
         with self._lock:

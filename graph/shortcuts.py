@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import cache
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -61,7 +62,13 @@ def _save_on_this_thread(config: RunnableConfig | None) -> None:
         loop.submit = _at_once
 
 
-def _at_once(function: Callable[..., Any], *args: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_result(function(*args))
+def _at_once(function: Callable[..., Any], *args: Any) -> Future[None]:
+    function(*args)
+    return _finished()
+
+
+@cache
+def _finished() -> Future[None]:
+    future: Future[None] = Future()
+    future.set_result(None)
     return future

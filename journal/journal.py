@@ -57,15 +57,15 @@ def open_journal(
         journal = _open_postgres(target)
     elif not target.strip() or "://" in target or target.startswith((":memory:", "file:")):
         raise DeclarationError(
-            "database= takes a file path or a postgresql:// URL. It cannot be in memory, "
-            "since the record of each write has to outlive the process."
+            "database= takes a file path or a postgresql:// URL. Other engines are not "
+            "supported, nor is memory: the record of each write has to outlive the process."
         )
     else:
         journal = _open_file(Path(target).expanduser().resolve(), create)
     engine = journal.database
     with engine.reading() as session:
         if not (create or engine.has_table(session, "surefoot_schema")):
-            raise StorageError(f"There is no journal in {engine.name}. Give the agent's database.")
+            raise StorageError(f"There is no journal in {engine.name}. Check --database.")
     migrate(engine)
     return journal
 
@@ -81,7 +81,7 @@ def _open_postgres(url: str) -> "Journal":
 
 def _open_file(path: Path, create: bool) -> "Journal":
     if not create and not path.exists():
-        raise StorageError(f"There is no database at {path}. Give the agent's database.")
+        raise StorageError(f"There is no database at {path}. Check --database.")
     with _opening:
         journal = _opened.get(_file_id(path)) or Journal(SqliteDatabase(path))
         _opened[_file_id(path)] = journal

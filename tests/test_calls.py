@@ -108,3 +108,12 @@ def test_each_step_has_an_event_and_a_broken_listener_harms_nothing(make_agent):
     assert agent.invoke(say(), thread())["status"] == "answered"
     assert heard == [("assemble_context", "ready"), ("propose", "answer"), ("verify", "ended")]
     assert [(e.node, e.trigger) for e in agent.harness.journal.events("t")] == heard
+
+
+def test_an_async_dry_run_gives_verdicts_and_sends_nothing(make_agent):
+    sent = []
+    agent = make_agent(
+        [call("send", n=1), "Done."], [write_tool(lambda n: sent.append(n), name="send")]
+    )
+    [verdict] = asyncio.run(agent.adry_run(say()))
+    assert (verdict["tool"], verdict["verdict"], sent) == ("send", "allow", [])

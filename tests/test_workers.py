@@ -51,7 +51,8 @@ def test_a_task_and_its_answer_submitted_twice_each_make_one_draft(rig, cluster)
     assert tuple(out["__interrupt__"]) == rig.queue.agent.get_state(thread(WITH_KEY)).interrupts
     wait_until(lambda: queued(rig.queue) == 0, "the paused thread to free its worker")
 
-    answers = [rig.queue.submit(answer(out, "approve"), thread(WITH_KEY)) for _ in range(2)]
+    approval = (answer(out, "approve"), thread(WITH_KEY))
+    answers = [rig.queue.submit(*approval), asyncio.run(rig.queue.asubmit(*approval))]
 
     first, second = (asyncio.run(each.aresult(60)) for each in answers)
     assert first["status"] == second["status"] == "succeeded"

@@ -32,6 +32,7 @@ class Row:
 
 ROWS = {
     "read": [Row("read step", Workload(n), _ALL) for n in (25, 200)],
+    "floor": [Row("read step", Workload(25), ("deepagents", "floor"))],
     "interfaces": [
         Row("read step", Workload(n), _LANGGRAPH, interface)
         for interface in ("ainvoke", "stream")

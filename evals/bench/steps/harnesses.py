@@ -10,12 +10,13 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command
 
-from surefoot.core import needs_extra
+from surefoot.core import needs_extra, to_text
 
 from ...script import Reply, call
 from ...scripted import ScriptedModel
@@ -33,7 +34,7 @@ class GraphRunner:
 
     def _options(self, thread: str) -> dict[str, Any]:
         config = {"configurable": {"thread_id": thread}, "recursion_limit": 10**6}
-        return {"config": config, "durability": "sync"}
+        return {"config": config, "durability": "sync" if self.graph.checkpointer else None}
 
     def _check(self, out: dict[str, Any]) -> None:
         last = next(message for message in reversed(out["messages"]) if message.type == "tool")
@@ -57,7 +58,7 @@ class GraphRunner:
         self._check(out)
 
     def resume(self, thread: str) -> None:
-        approval = Command[Any](resume={"decisions": [{"type": "approve"}]})
+        approval: Command[Any] = Command(resume={"decisions": [{"type": "approve"}]})
         out = self.graph.invoke(approval, **self._options(thread))
         if "__interrupt__" in out:
             raise RuntimeError(f"{self.graph.name} did not take the approval.")
@@ -119,9 +120,38 @@ def _deepagents(workload: Workload, saver: Any) -> Any:
     )
 
 
+def _floor(workload: Workload, saver: Any) -> Any:
+    """Not a harness: four plain nodes with conditional edges that call the model and the tool.
+
+    It saves nothing and checks nothing, so it shows what LangGraph itself takes for such a step.
+    """
+    model, step = _model(workload), workload.functions()[0]
+
+    def execute(state: MessagesState) -> dict[str, Any]:
+        [wanted] = cast(AIMessage, state["messages"][-1]).tool_calls
+        text = to_text(step(**wanted["args"]))
+        return {"messages": [ToolMessage(text, tool_call_id=wanted["id"])]}
+
+    def after_propose(state: MessagesState) -> str:
+        return "gate" if cast(AIMessage, state["messages"][-1]).tool_calls else END
+
+    graph = StateGraph(MessagesState)
+    graph.add_node("assemble", lambda state: None)
+    graph.add_node("propose", lambda state: {"messages": [model.invoke(state["messages"][-60:])]})
+    graph.add_node("gate", lambda state: None)
+    graph.add_node("execute", execute)
+    graph.add_edge(START, "assemble")
+    graph.add_conditional_edges("assemble", lambda state: "propose")
+    graph.add_conditional_edges("propose", after_propose)
+    graph.add_conditional_edges("gate", lambda state: "execute")
+    graph.add_conditional_edges("execute", lambda state: "assemble")
+    return graph.compile()
+
+
 _PEERS: dict[str, Callable[[Workload, Any], Any]] = {
     "create_agent": _create_agent,
     "deepagents": _deepagents,
+    "floor": _floor,
 }
 
 
