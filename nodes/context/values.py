@@ -81,11 +81,15 @@ def _word(value: Any, length: int = _LONGEST_NAME) -> str:
 
 def _from_text(text: str) -> Iterator[_Value]:
     # Plain words are most of a text, and the pattern is slow to rule them out.
-    pieces = dict.fromkeys(text[:_LONGEST_TEXT].split())
-    rest = " ".join(piece for piece in pieces if not (piece.isalpha() and piece.islower()))
-    words = dict.fromkeys(word.strip(".:-") for word in _IN_TEXT.findall(rest))
-    for word in sorted(words, key=lambda word: not _is_id(word))[:_MOST_FROM_TEXT]:
-        yield _Value(word, word, "id" if _is_id(word) else "")
+    pieces = (p for p in text[:_LONGEST_TEXT].split() if not (p.isalpha() and p.islower()))
+    ids: dict[str, None] = {}
+    others: dict[str, None] = {}
+    for word in (found.strip(".:-") for piece in pieces for found in _IN_TEXT.findall(piece)):
+        (ids if _is_id(word) else others)[word] = None
+        if len(ids) == _MOST_FROM_TEXT:
+            break
+    for word in [*ids, *others][:_MOST_FROM_TEXT]:
+        yield _Value(word, word, "id" if word in ids else "")
 
 
 def _from_data(data: Any, path: tuple[str, ...]) -> Iterator[_Value]:

@@ -76,7 +76,9 @@ def whole(step: Step) -> View:
         elif isinstance(head, AIMessage) and head.invalid_tool_calls:
             head = head.model_copy(update={"invalid_tool_calls": []})
         messages = [head, *(_result_for(step, call) for call in step.calls)]
-        known = step.derived["whole"] = View(messages, sum(map(message_tokens, messages)))
+        sizes = step.derived["sizes"] = [_parts(message) for message in messages]
+        tokens = sum(map(_overhead, messages)) + sum(map(sum, sizes))
+        known = step.derived["whole"] = View(messages, tokens)
     return known
 
 
@@ -85,9 +87,10 @@ def view(step: Step, limit: int) -> View:
     full = whole(step)
     if full.tokens <= limit:
         return full
-    sizes = [size for message in full.messages for size in _parts(message)]
+    by_message = list(zip(full.messages, step.derived["sizes"], strict=True))
+    sizes = [size for _, parts in by_message for size in parts]
     share = max(fair_share(sizes, limit - (full.tokens - sum(sizes))), _SMALLEST_PREVIEW)
-    messages = [_clipped(message, share, step.number) for message in full.messages]
+    messages = [_clipped(message, parts[0], share, step.number) for message, parts in by_message]
     return View(messages, sum(map(message_tokens, messages)), clipped=share < max(sizes))
 
 
@@ -114,9 +117,9 @@ def _preview(text: str, limit: int, step: int, ids: Sequence[str] = ()) -> str:
     return first_tokens(text, room * 3 // 4) + marker + listed + last_tokens(text, room // 4)
 
 
-def _clipped(message: BaseMessage, limit: int, step: int) -> BaseMessage:
+def _clipped(message: BaseMessage, content_tokens: int, limit: int, step: int) -> BaseMessage:
     changes: dict[str, Any] = {}
-    if _content_tokens(message) > limit:
+    if content_tokens > limit:
         text = str(message.text) or "[An attachment that is too large to show.]"
         values = values_in(text if is_fact(message) else "")
         changes["content"] = _preview(text, limit, step, values.ids if values.structured else ())
