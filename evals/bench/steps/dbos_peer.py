@@ -1,6 +1,7 @@
 """pydantic-ai with DBOS, as its docs set it up: a workflow for the run, a step for the tool."""
 
 import asyncio
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -70,4 +71,6 @@ class DbosRunner:
 
     def close(self) -> None:
         DBOS.destroy(destroy_registry=True)
+        # Its handler would keep this run's stderr, and break the next DBOS once that is closed.
+        logging.getLogger("dbos").handlers.clear()
         event.remove(Engine, "connect", self._on_connect)
