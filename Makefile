@@ -29,7 +29,7 @@ lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint constraints.txt --editable ".[dev]"
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --upgrade --resolution lowest-direct \
-		--editable ".[studio,console,chat,postgres,mcp,stripe,skills,otel,peers,injection]"
+		--editable ".[studio,console,chat,postgres,middleware,mcp,stripe,skills,otel,peers,injection]"
 	@$(LOWEST)/bin/python -m tests.programs
 	$(LOWEST)/bin/pytest $(IN_PARALLEL) -n $(WORKERS)
 
