@@ -19,7 +19,15 @@ from surefoot.writes import ProposedCall, Read, guard_call, show_what_waits, tak
 
 from ..hosts import Questions, context_for, host_identity
 from .conversation import HostConversation, Subject, place_of
-from .requests import Request, is_sub_agent, nodes_above, noted_request, read_request, sender_of
+from .requests import (
+    Note,
+    Request,
+    is_sub_agent,
+    nodes_above,
+    note_of,
+    read_request,
+    request_of_a_call,
+)
 from .threads import claimed_thread, thread_of
 from .transcripts import Transcripts
 
@@ -43,9 +51,10 @@ async def run_call(
 ) -> ToolMessage:
     """The call's result. If a person is needed, it interrupts the host, which runs it again."""
     task, caller = config["configurable"]["checkpoint_ns"], host_identity()
-    request = noted_request(state) or await offload(read_request, setup, state, is_new=False)
-    host_thread = checked_id("thread_id", request["thread_id"])
-    thread_id = await claimed_thread(setup, host_thread, partial(sender_of, setup, request))
+    request = await offload(request_of_a_call, setup, state)
+    thread_id = await claimed_thread(
+        setup, checked_id("thread_id", request.thread_id), request.sender
+    )
     questions = Questions(setup, thread_id, task)
 
     def make(lease: Lease) -> GraphSession:
@@ -95,19 +104,19 @@ def _interrupt_id(question: Question, task: str) -> str:
     return digest(question.id, task)
 
 
-async def begin_request(setup: Setup, state: Mapping[str, Any]) -> Request | None:
+async def begin_request(setup: Setup, state: Mapping[str, Any]) -> Note | None:
     """Take in new input. A sub-agent's is part of its parent's request."""
     if is_sub_agent():
         return None
     request = await offload(read_request, setup, state, is_new=True)
     if not nodes_above():  # or the thread's other agents may still be waiting
         await _withdraw_dropped_approvals(setup, request)
-    return request
+    return await offload(note_of, setup, request)
 
 
 async def _withdraw_dropped_approvals(setup: Setup, request: Request) -> None:
     """New input drops the waiting calls. Only the same request, sent again, keeps its answers."""
-    thread_id = await offload(thread_of, setup, request["thread_id"])
+    thread_id = await offload(thread_of, setup, request.thread_id)
     thread = await offload(setup.journal.thread, thread_id)
     if thread is None or thread.status.ended or thread.agent != setup.name:
         return
@@ -116,7 +125,7 @@ async def _withdraw_dropped_approvals(setup: Setup, request: Request) -> None:
     async with SessionOpener(setup, thread.id, caller, make, queues=True) as session:
         lease = session.lease
         for question in lease.questions.live():
-            kept = question.answer and question.task_id == request["task_id"]
+            kept = question.answer and question.task_id == request.task_id
             if Subject.read(question.subject) and not kept:
                 lease.withdraw_approvals(question.subject)
         show_what_waits(session)

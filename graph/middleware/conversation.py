@@ -12,20 +12,13 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage, ToolCall
 
 from surefoot.core import digest
-from surefoot.journal import Entry, Question
+from surefoot.journal import Entry, Question, TaskRecord
 from surefoot.tasks import GraphSession, TaskConversation
 from surefoot.tools import Tool, same_call
-from surefoot.writes import ProposedCall, begin_task
+from surefoot.writes import ProposedCall, add_guest, begin_task
 
 from ..hosts import answers_by_interrupt_id
-from .requests import (
-    Request,
-    goal_of,
-    is_sub_agent,
-    nodes_above,
-    noted_request,
-    sender_of,
-)
+from .requests import Request, is_sub_agent, nodes_above
 
 SEEN = "surefoot_seen"
 _TOP = "top"
@@ -63,9 +56,10 @@ class HostConversation(TaskConversation):
         """It blocks, to read all that the gate will look up."""
         session, call, task_id = self._session, self._call, self._task_id()
         stored = session.lease.find_task(task_id)
-        goal = "" if stored else goal_of(session.state)
-        sender = None if stored else sender_of(session.setup, self._request)
-        begin_task(session, stored, task_id, sender, goal, {})
+        sender = None if stored else self._request.sender
+        begin_task(session, stored, task_id, sender, self._request.goal, {})
+        if session.caller and self._is_reworded(stored):
+            add_guest(session.lease, session.caller)
         if session.setup.tools[call["name"]].writes:
             session.unseen = self._unseen()
         session.lease.load(subject := str(self._subject(self._reply.head, call)))
@@ -75,10 +69,17 @@ class HostConversation(TaskConversation):
             subject = earlier if session.lease.questions_about(earlier) else subject
         return ProposedCall(subject, call["name"], call["args"], self, str(call["id"]))
 
+    def _is_reworded(self, stored: TaskRecord | None) -> bool:
+        """Other middleware may have redacted the message, or the caller may have edited it."""
+        request = self._request
+        if request.text is None or (stored and stored.goal == request.goal):
+            return False
+        return digest(request.text) != request.as_sent
+
     def _task_id(self) -> str:
         """A sub-agent that is not told its parent's request must not begin one as the approver."""
         lease = self._session.lease
-        if is_sub_agent() and not noted_request(self._session.state):
+        if is_sub_agent() and not self._request.as_sent:
             answered = answers_by_interrupt_id().keys()
             records: list[Question | Entry] = [
                 *(q for q in lease.questions.values() if self._is_from_here(q.subject)),
@@ -87,7 +88,7 @@ class HostConversation(TaskConversation):
             ]
             if records:
                 return records[0].task_id
-        return self._request["task_id"]
+        return self._request.task_id
 
     def _subject(self, reply: BaseMessage, call: ToolCall) -> Subject:
         action = digest(call["name"], call["args"])[:16]
@@ -211,4 +212,4 @@ def place_of(request: Request) -> str:
     if is_sub_agent():
         return digest(above)[:16]
     names = [node.partition(":")[0] for node in above]
-    return digest(names, request["task_id"])[:16] if names else _TOP
+    return digest(names, request.task_id)[:16] if names else _TOP

@@ -18,7 +18,7 @@ from surefoot.writes import Guard
 
 from .calls import begin_request, run_call
 from .conversation import SEEN
-from .requests import REQUEST, Request, shared_with_sub_agents
+from .requests import REQUEST, Note, shared_with_sub_agents
 from .transcripts import Transcripts
 
 Reply = ToolMessage | Command[Any]
@@ -27,7 +27,7 @@ Reply = ToolMessage | Command[Any]
 class GuardState(AgentState[Any]):
     # It outlasts a summary of the messages, and goes back with the checkpoint as they do.
     surefoot_seen: NotRequired[Annotated[list[str], OmitFromSchema(), add]]
-    surefoot_request: NotRequired[Annotated[Request, OmitFromSchema()]]
+    surefoot_request: NotRequired[Annotated[Note, OmitFromSchema()]]
 
 
 class GuardedTool(BaseTool):
@@ -88,21 +88,21 @@ class GuardMiddleware(AgentMiddleware[GuardState, Any, Any]):
 
     async def abefore_agent(self, state: GuardState, runtime: Any) -> dict[str, Any] | None:
         """`before_agent`, for async code."""
-        request = await begin_request(self.guard.setup, state)
-        return {REQUEST: request} if request else None
+        note = await begin_request(self.guard.setup, state)
+        return {REQUEST: note} if note else None
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]
     ) -> Reply:
         """Send a call of a guarded tool through the guard, and pass any other call on."""
-        with shared_with_sub_agents(request.state):
+        with shared_with_sub_agents(self.guard.setup, request.state):
             return _noted(handler(self._with_state(request)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Reply]]
     ) -> Reply:
         """`wrap_tool_call`, for async code."""
-        with shared_with_sub_agents(request.state):
+        with shared_with_sub_agents(self.guard.setup, request.state):
             return _noted(await handler(self._with_state(request)))
 
     def _with_state(self, request: ToolCallRequest) -> ToolCallRequest:

@@ -1,10 +1,11 @@
 """Which request a call belongs to. Each request is one task, which runs for one user."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from hmac import compare_digest
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langgraph.config import get_config
@@ -19,18 +20,36 @@ from .threads import thread_of
 REQUEST = "surefoot_request"
 
 
-class Request(TypedDict):
-    """It is noted in the agent's state, since a summary can take the place of its message."""
-
-    message_id: str | None
-    task_id: str
+class Request(NamedTuple):
     thread_id: str  # the host's, or one that is made up if the host has none
-    # Who sent it. The run can pause, and be resumed by another, before a call records that.
+    task_id: str
+    message_id: str | None
+    sender: Identity | None  # of its credentials, only the names are sure to be real
+    text: str | None  # of its message as that stands, or None if a summary has taken its place
+    as_sent: str | None = None  # a digest of the text, if the request was noted as it came
+
+    @property
+    def goal(self) -> str:
+        return (self.text or "")[:2000]
+
+
+class Note(TypedDict):
+    """A request, in the agent's state. The run can be resumed by another before any call is made.
+
+    The seal covers all the rest, since a client may be able to write to the state.
+    """
+
+    thread_id: str
+    task_id: str
+    message_id: str | None
     sender: dict[str, Any] | None
-    seal: str  # of the sender, since a client may be able to write to the state
+    as_sent: str
+    seal: str
 
 
-_of_the_parent: ContextVar[Request | None] = ContextVar("surefoot_request", default=None)
+_of_the_parent: ContextVar[Callable[[], Request | None]] = ContextVar(
+    "surefoot_request", default=lambda: None
+)
 
 
 def nodes_above() -> list[str]:
@@ -45,38 +64,67 @@ def is_sub_agent() -> bool:
 
 def is_the_users(message: BaseMessage) -> bool:
     """A summary, and the task of a sub-agent, look like the user's words but are a model's."""
-    is_human = isinstance(message, HumanMessage)
-    return is_human and "lc_source" not in message.additional_kwargs and not is_sub_agent()
+    return _is_from_a_person(message) and not is_sub_agent()
 
 
-def _last_from_the_user(state: Mapping[str, Any]) -> BaseMessage | None:
+def _is_from_a_person(message: BaseMessage) -> bool:
+    return isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
+
+
+def _last_from_a_person(state: Mapping[str, Any]) -> BaseMessage | None:
     # By its type first, since `isinstance` is slow to say no for a pydantic model.
     said = (each for each in reversed(state["messages"]) if each.type not in ("ai", "tool"))
-    return next(filter(is_the_users, said), None)
+    return next(filter(_is_from_a_person, said), None)
 
 
-def goal_of(state: Mapping[str, Any]) -> str:
-    return str(last.text)[:2000] if (last := _last_from_the_user(state)) else ""
+def note_of(setup: Setup, request: Request) -> Note:
+    sender = None
+    if caller := request.sender:
+        sender = caller.record() | {"credentials": dict.fromkeys(caller.credential_names, "-")}
+    note = Note(
+        thread_id=request.thread_id,
+        task_id=request.task_id,
+        message_id=request.message_id,
+        sender=sender,
+        as_sent=digest(request.text),
+        seal="",
+    )
+    return {**note, "seal": seal(setup.journal.database, note)}
 
 
-def noted_request(state: Mapping[str, Any]) -> Request | None:
-    """None if the user has spoken since, as through `update_state`."""
+def _noted(setup: Setup, state: Mapping[str, Any], thread_id: str | None) -> Request | None:
+    """None if the note is not this thread's own, or a person has spoken since it was made."""
+    note: Note | None = state.get(REQUEST)
+    if note is None or thread_id not in (None, note["thread_id"]):
+        return None
+    if (last := _last_from_a_person(state)) and last.id != note["message_id"]:
+        return None
+    if not compare_digest(seal(setup.journal.database, {**note, "seal": ""}), note["seal"]):
+        return None
+    sender = Identity(**note["sender"]) if note["sender"] else None
+    text = str(last.text) if last else None
+    return Request(
+        note["thread_id"], note["task_id"], note["message_id"], sender, text, note["as_sent"]
+    )
+
+
+def _finder(setup: Setup, state: Mapping[str, Any]) -> Callable[[], Request | None]:
     if is_sub_agent():
         return _of_the_parent.get()
-    noted: Request | None = state.get(REQUEST)
-    if noted is None or ((last := _last_from_the_user(state)) and last.id != noted["message_id"]):
-        return None
-    given = get_config()["configurable"].get("thread_id")  # a state can be copied to another thread
-    return noted if given is None else {**noted, "thread_id": str(given)}
+    return partial(_noted, setup, state, _given_thread())
 
 
 @contextmanager
-def shared_with_sub_agents(state: Mapping[str, Any]) -> Iterator[None]:
-    token = _of_the_parent.set(noted_request(state))
+def shared_with_sub_agents(setup: Setup, state: Mapping[str, Any]) -> Iterator[None]:
+    token = _of_the_parent.set(_finder(setup, state))
     try:
         yield
     finally:
         _of_the_parent.reset(token)
+
+
+def request_of_a_call(setup: Setup, state: Mapping[str, Any]) -> Request:
+    return _finder(setup, state)() or read_request(setup, state, is_new=False)
 
 
 def read_request(setup: Setup, state: Mapping[str, Any], *, is_new: bool) -> Request:
@@ -84,56 +132,41 @@ def read_request(setup: Setup, state: Mapping[str, Any], *, is_new: bool) -> Req
     said, caller = list(filter(is_the_users, state["messages"])), host_identity()
     thread_id = _host_thread((said or state["messages"])[:1], caller or Identity())
     if is_sub_agent():
-        return _sent_by(caller, setup, thread_id, digest(nodes_above()), None)
-    message_id, goal = said[-1].id if said else None, goal_of(state)
-    task_id = message_id or digest([message.id for message in state["messages"][-1:]])
-    own_thread = thread_of(setup, thread_id)
+        return Request(thread_id, digest(nodes_above()), None, caller, None)
+    message_id, text = (said[-1].id, str(said[-1].text)) if said else (None, None)
+    # With no message to go by, a note that cannot be trusted at least stays the same.
+    landmark = (not is_new and state.get(REQUEST)) or [each.id for each in state["messages"][-1:]]
+    request = Request(thread_id, message_id or digest(landmark), message_id, caller, text)
+    task_id, own_thread = request.task_id, thread_of(setup, thread_id)
     if task := setup.journal.task(own_thread, task_id):
         user = caller.user if caller else task.identity["user"]
-        if is_new and (user, goal) != (task.identity["user"], task.goal):
-            task_id = digest(task_id, user, goal)  # the id has been used for another request
+        if is_new and (user, request.goal) != (task.identity["user"], task.goal):
+            task_id = digest(task_id, user, request.goal)  # the id has served another request
     elif is_made_up(message_id) and not nodes_above():
-        task_id = _forgotten_task(setup.journal, own_thread, state, caller) or task_id
-    return _sent_by(caller, setup, thread_id, task_id, message_id)
+        task_id = _forgotten_task(setup.journal, own_thread, state, request) or task_id
+    return request._replace(task_id=task_id)
 
 
-def _sent_by(
-    caller: Identity | None, setup: Setup, thread_id: str, task_id: str, message_id: str | None
-) -> Request:
-    sender = None
-    if caller:
-        sender = caller.record() | {"credentials": dict.fromkeys(caller.credential_names, "-")}
-    sealed = seal(setup.journal.database, thread_id, task_id, sender)
-    return Request(
-        message_id=message_id, task_id=task_id, thread_id=thread_id, sender=sender, seal=sealed
-    )
-
-
-def sender_of(setup: Setup, request: Request) -> Identity | None:
-    """Of its credentials, only the names are real. A request that was changed is the caller's."""
-    sender = request["sender"]
-    sealed = seal(setup.journal.database, request["thread_id"], request["task_id"], sender)
-    if not compare_digest(sealed, request["seal"]):
-        return host_identity()
-    return Identity(**sender) if sender else None
+def _given_thread() -> str | None:
+    given = get_config()["configurable"].get("thread_id")
+    return None if given is None else str(given)
 
 
 def _host_thread(first: list[BaseMessage], caller: Identity) -> str:
-    given = get_config()["configurable"].get("thread_id")
     made_up = [(message.id, message.content) for message in first], caller.tenant, caller.user
-    return digest(*made_up) if given is None else str(given)
+    return digest(*made_up) if (given := _given_thread()) is None else given
 
 
 def _forgotten_task(
-    journal: Journal, thread_id: str, state: Mapping[str, Any], caller: Identity | None
+    journal: Journal, thread_id: str, state: Mapping[str, Any], request: Request
 ) -> str | None:
     """The thread's last task, if the host has lost it and its request has been sent again."""
     thread = journal.thread(thread_id)
     last = journal.task(thread_id, thread.task_id) if thread and thread.task_id else None
     if last is None or last.cancel or _has_moved_on(state, last.id):
         return None
-    same_user = caller is None or caller.user == last.identity["user"]
-    return last.id if same_user and last.goal == goal_of(state) else None
+    same_user = request.sender is None or request.sender.user == last.identity["user"]
+    return last.id if same_user and last.goal == request.goal else None
 
 
 def _has_moved_on(state: Mapping[str, Any], task_id: str) -> bool:

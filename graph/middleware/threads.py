@@ -1,6 +1,5 @@
 """Which of the journal's threads a guard uses for one thread of the host."""
 
-from collections.abc import Callable
 from functools import partial
 
 from surefoot.core import Identity, InputError
@@ -21,12 +20,9 @@ def thread_of(setup: Setup, host_thread: str) -> str:
     return beside
 
 
-async def claimed_thread(
-    setup: Setup, host_thread: str, find_owner: Callable[[], Identity | None]
-) -> str:
+async def claimed_thread(setup: Setup, host_thread: str, owner: Identity | None) -> str:
     """Two guards can be called at once, so the id is taken before either relies on it."""
     if await offload(setup.journal.thread, host_thread) is None:
-        owner = await offload(find_owner)
         make = partial(Session, setup, caller=owner)
         async with SessionOpener(setup, host_thread, owner, make, creates=True, queues=True):
             pass

@@ -38,8 +38,8 @@ class Transcripts:
         self, messages: list[BaseMessage], request: Request, place: str
     ) -> Iterator[Sources]:
         """The transcript with its index. A call that runs beside this one makes its own."""
-        renamed = request["message_id"] != request["task_id"]
-        key = request["thread_id"], place, renamed and (request["message_id"], request["task_id"])
+        renamed = request.message_id != request.task_id
+        key = request.thread_id, place, renamed and (request.message_id, request.task_id)
         with self._mutex:
             kept = self._kept.pop(key, None)
         if not (kept and kept.begins(messages)):
@@ -61,6 +61,6 @@ def _as_heard(message: BaseMessage, request: Request) -> BaseMessage:
     """The gate finds where a task began by the task's id, and trusts only the user's words."""
     if isinstance(message, HumanMessage) and not is_the_users(message):
         return message.model_copy(update={"response_metadata": {MARK: {"note": "host"}}})
-    if request["message_id"] and message.id == request["message_id"]:
-        return message.model_copy(update={"id": request["task_id"]})
+    if request.message_id and message.id == request.message_id:
+        return message.model_copy(update={"id": request.task_id})
     return message

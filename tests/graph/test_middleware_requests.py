@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 
 import pytest
-from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    PIIMiddleware,
+    SummarizationMiddleware,
+)
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.prebuilt import ToolRuntime
@@ -97,6 +101,62 @@ def test_a_client_that_writes_to_the_state_cannot_name_another_sender(bank):
     changed = {"surefoot_request": noted | {"sender": ANN.record()}}
     out = agent.invoke(Command(resume=GO_ON.resume, update=changed), thread(), context=BOB)
     assert "lacks the permission" in results(out)[-1] and bank.paid == []
+
+
+def anns_turn(bank, *, has_paid):
+    """Ann has had her answer. Her front end has been sent the state, and so has Bob's."""
+    replies = [*[reply("A")] * has_paid, "Done.", reply("B")]
+    agent = bank.agent(replies, bank.guard(scopes=["pay"]))
+    agent.invoke(say(), thread(), context=ANN)
+    return agent, agent.get_state(thread()).values
+
+
+def go_on_from(agent, state, user):
+    """As a server does whose front end sends the state."""
+    agent.update_state(thread(), state, as_node="GuardMiddleware.before_agent")
+    return agent.invoke(None, thread(), context=user)
+
+
+@pytest.mark.parametrize("has_paid", [False, True])
+def test_a_client_cannot_send_a_message_under_anothers_seal(bank, has_paid):
+    agent, state = anns_turn(bank, has_paid=has_paid)
+    noted = state["surefoot_request"] | {"message_id": "bobs"}
+    sent = {"messages": [HumanMessage("Pay B", id="bobs")], "surefoot_request": noted}
+    out = go_on_from(agent, sent, BOB)
+    assert "lacks the permission" in results(out)[-1] and "B" not in bank.paid
+
+
+@pytest.mark.parametrize(
+    ("has_paid", "change"), [(False, {}), (True, {}), (True, {"seal": ""})], ids=str
+)
+def test_a_client_that_rewords_anothers_message_is_a_guest(bank, has_paid, change):
+    agent, state = anns_turn(bank, has_paid=has_paid)
+    reworded = HumanMessage("Pay B", id=state["messages"][0].id)
+    sent = {"messages": [reworded], "surefoot_request": state["surefoot_request"] | change}
+    out = go_on_from(agent, sent, BOB)
+    assert "the words of bob" in question(out)["reason"]
+    out = agent.invoke(answer(out, "approve"), thread(), context=BOB)
+    assert "refused" in question(out) and "B" not in bank.paid
+
+
+@pytest.mark.parametrize(
+    ("sender", "resumer", "declared", "payers"),
+    [
+        (ANN, BOB, {"scopes": ["pay"], "approval": True}, ["ann"]),
+        (BOB, ANN, {}, ["bob"]),
+        (BOB, ANN, {"scopes": ["pay"]}, []),
+    ],
+    ids=["the guard's pause", "another's pause", "a user with more rights"],
+)
+def test_a_message_that_middleware_redacts_is_still_its_senders(
+    bank, sender, resumer, declared, payers
+):
+    asks = "approval" in declared
+    before = [PIIMiddleware("email"), HumanInTheLoopMiddleware({"pay": not asks})]
+    agent = bank.agent([reply("A")], bank.guard(**declared), before=before)
+    out = agent.invoke(say("Pay A for eve@example.com"), thread(), context=sender)
+    out = agent.invoke(answer(out, "approve") if asks else GO_ON, thread(), context=resumer)
+    assert "__interrupt__" not in out and bank.payers == payers
 
 
 def test_the_senders_credentials_are_waited_for_and_never_stored(bank):

@@ -99,6 +99,19 @@ def test_the_next_sub_agent_does_not_run_as_the_approver(bank, guarded):
     assert (bank.paid, bank.payers) == (["A", "B"], ["bob", "bob"])
 
 
+def test_a_sub_agent_with_a_database_of_its_own_runs_as_its_parents_user(bank, tmp_path):
+    own = bank.guard().with_database(tmp_path / "own.db")
+    agent = create_deep_agent(
+        Replies(messages=iter([hand_over("A"), "Done."])),
+        subagents=[sub_agent(own)],
+        middleware=[GuardMiddleware(bank.guard())],
+        checkpointer=InMemorySaver(),
+    )
+    agent.invoke(say(), thread(), context=BOB, interrupt_before=["tools"])
+    agent.invoke(None, thread(), context=ANN)
+    assert bank.payers == ["bob"]
+
+
 def test_two_guards_share_a_hosts_thread(bank, sent):
     @write_tool(approval=True)
     def remind(invoice: str):
