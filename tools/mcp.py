@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING, Any, Self
 from surefoot.core import (
     DeclarationError,
     Duration,
+    NotSent,
     Operation,
+    Rejected,
     SurefootError,
     describe_error,
     digest,
@@ -26,8 +28,10 @@ from surefoot.core import (
     to_seconds,
 )
 
+from .calls import Call
 from .declare import check_hook, read_tool, write_tool
 from .offered_schemas import flattened, without
+from .retry import is_transient
 from .schema_refs import self_contained
 from .tool import Described, Hook, Output, Tool
 
@@ -238,7 +242,8 @@ def _target(server: McpServer, remote: "types.Tool") -> Described:
     schema = without(self_contained(remote.input_schema), supplied)
 
     async def call(_surefoot_op: Operation, **args: Any) -> Output:
-        args |= {name: hook(_surefoot_op) for name, hook in supplied.items()}
+        for name, hook in supplied.items():
+            args[name] = await _supplied(name, hook, _surefoot_op, server._timeout)
         return await asyncio.wrap_future(server._connection().call(remote.name, args))
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server.name}_{remote.name}")
@@ -247,3 +252,12 @@ def _target(server: McpServer, remote: "types.Tool") -> Described:
     description = shorten(remote.description or "", _LONGEST_DESCRIPTION)
     defaults = {"name": name, "description": description, "timeout": server.timeout}
     return Described(call, schema, defaults)
+
+
+async def _supplied(name: str, hook: Hook, op: Operation, timeout: float) -> Any:
+    """Nothing has been sent yet, so a hook that fails leaves no doubt about the write."""
+    try:
+        return await Call(hook, op).result(timeout)
+    except Exception as error:
+        why = f"{name} could not be supplied: {describe_error(error, op.identity.secrets)}"
+        raise (NotSent if is_transient(error) else Rejected)(why) from error

@@ -1,6 +1,8 @@
 """Any valid inputSchema works: good arguments reach the server as they are, and bad ones never."""
 
+import asyncio
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 from langchain_core.tools import StructuredTool
@@ -84,6 +86,33 @@ def test_a_supplied_argument_is_hidden_wherever_the_schema_declares_it(make_agen
         make_agent(script, tools).invoke(say(), thread())
     assert tools[0].arguments.names == ["next"]
     assert calls == [{"next": {"token": "b"}, "token": "ours"}]
+
+
+@pytest.mark.parametrize("run", ["invoke", "ainvoke"])
+def test_a_supplying_hook_may_be_async_or_may_block(make_agent, run):
+    async def token(op):
+        return "ours"
+
+    def region(op):
+        return asyncio.run(token(op))  # which an event loop's own thread would refuse
+
+    options = {"declare": {"add": write_tool}, "supply": {"token": token, "region": region}}
+    with loaded({"add": of(token=TEXT, region=TEXT)}, **options) as (tools, calls):
+        out = getattr(make_agent([call("s_add"), "Done."], tools), run)(say(), thread())
+        out = asyncio.run(out) if run == "ainvoke" else out
+    assert (out["status"], calls) == ("answered", [{"token": "ours", "region": "ours"}])
+
+
+@pytest.mark.parametrize(
+    ("error", "state", "sent"),
+    [(KeyError("token"), "rejected", []), (ConnectionError("no vault"), "done", [{"token": "t"}])],
+)
+def test_a_failing_supplying_hook_leaves_no_write_unknown(make_agent, error, state, sent):
+    hook = Mock(side_effect=[error, "t"])
+    options = {"declare": {"add": write_tool}, "supply": {"token": hook}}
+    with loaded({"add": of(token=TEXT)}, **options) as (tools, calls):
+        out = make_agent([call("s_add"), "Done."], tools).invoke(say(), thread())
+    assert ([op["state"] for op in out["operations"]], calls) == ([state], sent)
 
 
 def test_another_document_is_never_fetched_and_what_it_describes_is_let_through(make_agent):
