@@ -76,6 +76,7 @@ class Delegate:
             moved = replace(
                 self.harness, name=name, journal=parent.journal, clock=parent.clock, runs={}
             )
+            moved = replace(moved, **parent.imposed, imposed=parent.imposed)
             child = self._moved = Agent.of(moved, store)
         return child
 

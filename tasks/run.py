@@ -60,6 +60,7 @@ class Harness(Setup):
     budget: Budget
     prices: Prices
     continue_sub_agent: Callable[["Run", Entry], Awaitable[dict[str, Any]]]  # to its report
+    imposed: Mapping[str, Any] = field(default_factory=dict)  # on its sub-agents, at any depth
     runs: dict[str, "Run"] = field(default_factory=dict)  # under way now, by thread id
 
     @cached_property

@@ -72,7 +72,7 @@ def rebuilt(
     harness = replace(agent.harness, **options, journal=open_journal(database), runs={})
     own = built_in_tools().values()
     tools = {n: t if t in own else replace(t, **without.tools) for n, t in harness.tools.items()}
-    changes: dict[str, Any] = {"tools": tools, **_NOBODY, **without.agent}
+    changes: dict[str, Any] = {"tools": tools, **_NOBODY, "imposed": _NOBODY, **without.agent}
     if model is not None:
         other = build_agent(model, budget=harness.budget, prices=harness.prices, database=database)
         changes["proposer"] = other.harness.proposer

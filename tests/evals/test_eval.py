@@ -3,13 +3,14 @@ import json
 import os
 import signal
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from multiprocessing import get_context
 
 import pytest
 from raw_replies import RawResponse, RawServer
+from support import answer, say, thread
 
-from surefoot import DeclarationError, InputError, build_agent, write_tool
+from surefoot import DeclarationError, InputError, agent_tool, build_agent, write_tool
 from surefoot.app.cli import main
 from surefoot.evals import ScriptedModel, by_turn, call
 from surefoot.evals.endpoints import endpoint
@@ -177,6 +178,29 @@ def test_a_run_is_judged_by_the_world_and_not_by_its_status(bells):
     [score] = evaluate(bells, bell, trials=2)
     assert score.statuses == {"succeeded": 6} and score.false_successes == 2
     assert score.pass_k[2].value == pytest.approx(2 / 3)
+
+
+def test_a_sub_agent_notifies_nobody_and_takes_the_simulated_persons_approval(make_agent):
+    heard, paid = [], []
+    for_people = {"on_event": heard.append, "on_wait": heard.append}
+    for_people |= {"approver_scope": "cfo", "separate_approver": True}
+
+    @write_tool(approval=True)
+    def pay(amount: int) -> None:
+        """Pay."""
+        paid.append(amount)
+
+    agent = make_agent(by_turn([call("pay", amount=5), "Paid."]), [pay], **for_people)
+    for _ in range(2):
+        clerk = agent_tool(agent, name="clerk", description="Pays.")
+        agent = make_agent(by_turn([call("clerk", task="Pay 5."), "Paid."]), [clerk], **for_people)
+    task = EvalTask(id="a", request="Pay 5.", approves=[{"tool": "pay"}], expect={"paid": [5]})
+    [score] = evaluate([task], lambda task: nullcontext(World(agent, lambda: {"paid": paid})))
+    assert (score.pass_k[1].value, score.questions, heard) == (1, 1, [])
+
+    out = agent.invoke(say("Pay 5."), thread())  # the agent itself is as it was
+    assert agent.invoke(answer(out, "approve"), thread())["status"] == "waiting_approval"
+    assert {news["thread_id"] for news in heard} > {"t"}
 
 
 @pytest.mark.processes
