@@ -88,6 +88,7 @@ class Noted(BaseModel):
     only: bool = False  # and whether every one of them named its own
     call: str | None = None  # on the news of a call that had waited: its id
     outcome: str = "ok"
+    trust: str = "harness"
     op: str | None = None
     value: list[Any] = []  # the tool's own result, if the content has words added
     request: Request | None = None

@@ -10,6 +10,7 @@ from surefoot.tools import Arguments, Call, Config, Hook, Service, Tool
 
 from .playback import Playback
 from .recording import Definition, Recording
+from .turns import RecordedCall
 
 # What is carried over is listed, so that no hook, present or future, comes along by accident.
 _DATA = ("cost", "scopes", "approval", "sensitive", "untrusted", "trusted", "key", "repeatable")
@@ -57,11 +58,13 @@ def from_recording(recording: Recording, playback: Playback) -> Iterator[Tool]:
     """With no agent to ask: the recording's own "tools", and any others as they were called."""
     defined = {tool.function.name: tool.function for tool in recording.tools}
     called: dict[str, dict[str, Any]] = {}
-    for call in (call for turn in playback.turns for call in turn.calls):
-        if recording.is_plain or call.tool not in built_in_tools():
-            called.setdefault(call.tool, {}).update({name: {} for name in call.final_args})
+    calls = [call for turn in playback.turns for call in turn.calls]
     writes = {operation.tool for operation in recording.operations}
-    repeats = {c.tool for turn in playback.turns for c in turn.calls if c.outcome == "repeat"}
+    built_in = built_in_tools().keys() - writes - {c.tool for c in calls if _is_the_users(c)}
+    for call in calls:
+        if recording.is_plain or call.tool not in built_in:
+            called.setdefault(call.tool, {}).update({name: {} for name in call.final_args})
+    repeats = {call.tool for call in calls if call.outcome == "repeat"}
     for name in {**defined, **called}:
         definition = defined.get(name) or Definition(name=name)
         seen = {"type": "object", "properties": called.get(name, {}), "additionalProperties": True}
@@ -75,3 +78,9 @@ def from_recording(recording: Recording, playback: Playback) -> Iterator[Tool]:
             policy=playback.verdict,
             sensitive=None,  # what is trusted is not known, and the recorded verdicts stand in
         )
+
+
+def _is_the_users(call: RecordedCall) -> bool:
+    """A user's tool may have a built-in's name, such as `withdraw`, but not its kind of result."""
+    trust = call.result.surefoot.trust if call.result else "harness"
+    return call.approval is not None or trust not in ("harness", "user")

@@ -313,3 +313,21 @@ def test_a_failing_endpoint_is_an_error_and_not_a_divergence(record, database, c
         assert main(["replay", "--database", database, "--model", model, "--json"]) == 2
     result = json.loads(capsys.readouterr().out)
     assert "bad key" in result["error"] and not result["diverged"]
+
+
+@pytest.mark.parametrize("declare", [read_tool, write_tool])
+@pytest.mark.parametrize("name", ["withdraw", "recall", "ask_user"])
+def test_with_no_agent_a_users_tool_is_told_from_the_built_in_of_its_name(record, declare, name):
+    def own(amount: int) -> dict:
+        """The user's own."""
+        return {"left": 100 - amount}
+
+    recording, _ = record([call(name, amount=5), "Done."], tools=[declare(own, name=name)])
+    result = replay(recording)
+    assert (result.diverged, result.unrecorded, result.error) == (False, 0, None)
+
+
+def test_with_no_agent_so_is_one_that_still_waits_for_approval(record):
+    withdraw = write_tool(lambda amount: None, name="withdraw", approval=True)
+    recording, _ = record([call("withdraw", amount=5)], tools=[withdraw])
+    assert not replay(recording).diverged
