@@ -13,8 +13,11 @@ from .errors import DeclarationError, suggest
 def load_object(target: str) -> Any:
     """The object named `module:name` or `path/file.py:name`, here or installed."""
     module_name, _, name = target.rpartition(":")
-    if not module_name or not name:
-        raise DeclarationError(f"{target!r} is not of the form module:name, such as shop:agent.")
+    is_relative = module_name.startswith(".") and not module_name.endswith(".py")
+    if not module_name or not name or is_relative:
+        raise DeclarationError(
+            f"{target!r} is not of the form module:name, such as shop:agent or ./shop.py:agent."
+        )
     folder = os.getcwd()
     if module_name.endswith(".py"):
         folder, module_name = os.path.split(os.path.abspath(module_name.removesuffix(".py")))

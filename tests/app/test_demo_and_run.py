@@ -74,6 +74,7 @@ def test_an_unclear_answer_is_asked_again_and_an_edit_is_sent(run):
         ("nowhere:agent", "No module named"),
         ("json:load_", "'load'"),
         ("json", "module:name"),
+        ("./shop:agent", "shop.py:agent"),
         ("json:load", "function without arguments"),
     ],
 )
