@@ -28,7 +28,7 @@ _UNCOUNTED = """
 
 def note_uncounted(session: Session, entry: Entry, charges: Sequence[Charge]) -> None:
     others = " AND measure <> ?" * len(charges)
-    session.execute(
+    session.run(
         f"DELETE FROM surefoot_measures WHERE tenant = ? AND tool = ?{others}",
         [entry.identity["tenant"], entry.tool, *(charge.measure for charge in charges)],
     )
@@ -52,7 +52,7 @@ def catch_up(
     tenant, _, measure = key
     with database.writing() as session:  # first, so that a write made meanwhile can delete it
         insert = "INSERT INTO surefoot_measures VALUES (?, ?, ?, FALSE) ON CONFLICT DO NOTHING"
-        session.execute(insert, key)
+        session.run(insert, key)
     for declared in declarations:
         ids = writes_since(database, declared, tenant, wall_time(now) - (within or inf))
         while page := list(islice(ids, _PAGE)):
@@ -63,4 +63,4 @@ def catch_up(
             with database.writing() as session:
                 count_earlier(session, charged, now)
     with database.writing() as session:
-        session.execute(f"UPDATE surefoot_measures SET complete = TRUE WHERE {_ONE}", key)
+        session.run(f"UPDATE surefoot_measures SET complete = TRUE WHERE {_ONE}", key)

@@ -114,9 +114,9 @@ def prune_counters(session: Session, before: float, *, writes: bool) -> None:
     """Delete those that were empty by then. What still counts outlasts the record of its write."""
     emptied = "DELETE FROM surefoot_counters WHERE expires_at <= ? RETURNING id"
     gone = session.execute(emptied, [before])
-    session.execute_many("DELETE FROM surefoot_reservations WHERE counter = ?", gone)
+    session.run_many("DELETE FROM surefoot_reservations WHERE counter = ?", gone)
     if writes:  # the same call can be made again, and would then seem to have its room already
-        session.execute(
+        session.run(
             "UPDATE surefoot_reservations SET operation_id = NULL WHERE operation_id IS NOT NULL "
             "AND NOT EXISTS (SELECT 1 FROM surefoot_operations o WHERE o.id = operation_id)"
         )
@@ -128,7 +128,7 @@ def _is_counted(session: Session, counter: Counter, operation_id: str) -> bool:
 
 
 def _locked(session: Session, counter_id: str) -> Counter:
-    session.execute("UPDATE surefoot_counters SET writes = writes WHERE id = ?", [counter_id])
+    session.run("UPDATE surefoot_counters SET writes = writes WHERE id = ?", [counter_id])
     # One that has just been pruned has no reservation left to change.
     return COUNTERS.first(session, "id = ?", counter_id) or Counter(id="", time=0, clocks={})
 

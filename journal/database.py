@@ -22,7 +22,13 @@ class Session(Protocol):
     def change(self, sql: str, parameters: Sequence[Any]) -> bool:
         """Whether the statement changed any row."""
 
-    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        """For a statement with no answer to wait for, which can share the next one's round trip.
+
+        It still runs in its turn, but its error may be raised as late as the session's end.
+        """
+
+    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
 
     @property
     def saver(self) -> "BaseCheckpointSaver[Any]":

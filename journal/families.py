@@ -24,5 +24,5 @@ def delete_thread(session: Session, thread_id: str) -> None:
     """Leave nothing of a thread that never wrote anything."""
     session.saver.delete_thread(thread_id)
     for table in (EVENTS, FROZEN_CALLS, QUESTIONS, REQUESTS, TASKS):
-        session.execute(f"DELETE FROM {table.name} WHERE thread_id = ?", [thread_id])
-    session.execute(f"DELETE FROM {THREADS.name} WHERE id = ?", [thread_id])
+        session.run(f"DELETE FROM {table.name} WHERE thread_id = ?", [thread_id])
+    session.run(f"DELETE FROM {THREADS.name} WHERE id = ?", [thread_id])

@@ -216,8 +216,8 @@ class Journal:
     def request_look(self, thread_id: str) -> None:
         """Make a thread due, if it waits for a service now or when its present run ends."""
         with self.database.writing(durable=True) as session:
-            session.execute(_ONE_MORE_LOOK, [thread_id])
-            session.execute("DELETE FROM surefoot_sweeps WHERE thread_id = ?", [thread_id])
+            session.run(_ONE_MORE_LOOK, [thread_id])
+            session.run("DELETE FROM surefoot_sweeps WHERE thread_id = ?", [thread_id])
 
     def operations_with_key(self, business_key: str) -> list[Entry]:
         """The latest write with this key, and the latest that may have had an effect."""
@@ -236,11 +236,11 @@ class Journal:
             thread = THREADS.first(session, "id = ?", thread_id)
             if thread is None or not (tasks := _under_way(session, thread)):
                 return False
-            session.execute(_ONE_MORE_LOOK, [thread_id])
+            session.run(_ONE_MORE_LOOK, [thread_id])
             where = f"thread_id = ? AND id IN ({', '.join('?' * len(tasks))})"
             who = {"cancelled_by": by or None, "cancelled_at": time.time()}
             TASKS.update(session, who, f"{where} AND cancelled_at IS NULL", thread_id, *tasks)
-            return TASKS.update(session, {"cancel": "cancelled"}, where, thread_id, *tasks)
+            return TASKS.updated(session, {"cancel": "cancelled"}, where, thread_id, *tasks)
 
     def forget(self, thread_id: str) -> None:
         """Delete the threads of a dry run and of its sub-agents, with their checkpoints."""
@@ -313,7 +313,7 @@ class Journal:
             )
             health = json.loads(stored)
             result = change(health)
-            session.execute(
+            session.run(
                 "UPDATE surefoot_services SET health = ? WHERE name = ?",
                 [json.dumps(health), service],
             )

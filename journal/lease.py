@@ -132,7 +132,7 @@ class Lease(Ownership):
         ]:
             calls.remove(old)
             key = [old.thread_id, old.subject, old.given]
-            self._queue.append(methodcaller("execute", delete, key))
+            self._queue.append(methodcaller("run", delete, key))
         calls.append(call)
         self._queue.append(lambda session: FROZEN_CALLS.insert(session, call))
 
@@ -182,11 +182,11 @@ class Lease(Ownership):
             if not has_room(session, entry, charges, entry.created_clocks):
                 return False
             if tried_before:  # and provably never left
-                session.execute(
+                session.run(
                     "DELETE FROM surefoot_operations WHERE id = ? AND state = 'not_sent'",
                     [entry.id],
                 )
-            if not OPERATIONS.insert(session, entry):
+            if not OPERATIONS.inserted(session, entry):
                 return False
             index_write(session, entry, declared, root)
             reserve(session, entry, charges)

@@ -50,7 +50,7 @@ class Ownership:
                 THREADS.insert(session, thread)
             # The lock may have been lost since `thread` was read, and an earlier owner written on.
             epoch = {"epoch": thread.epoch + 1}
-            if not THREADS.update(session, epoch, "id = ? AND epoch = ?", thread.id, thread.epoch):
+            if not THREADS.updated(session, epoch, "id = ? AND epoch = ?", thread.id, thread.epoch):
                 raise _taken_over(thread)
             self.thread = self._saved = THREADS.first(session, "id = ?", thread.id) or thread
             self._read_at_first(session)
@@ -98,7 +98,7 @@ class Ownership:
                 for change in changes:
                     change(session)
                 if events:
-                    EVENTS.insert_many(session, events)
+                    EVENTS.insert(session, *events)
                 if checkpoints:
                     self.journal.checkpointer().store(session, checkpoints)
                 self._save_spending(session)
@@ -117,7 +117,7 @@ class Ownership:
         saved = vars(self._saved)
         changes = {name: value for name, value in vars(thread).items() if value != saved[name]}
         changes["updated_at"] = thread.updated_at
-        if not THREADS.update(session, changes, "id = ? AND epoch = ?", thread.id, thread.epoch):
+        if not THREADS.updated(session, changes, "id = ? AND epoch = ?", thread.id, thread.epoch):
             raise _taken_over(thread)
 
     def _save_spending(self, session: Session) -> None:
@@ -130,7 +130,7 @@ class Ownership:
         if parent := self._parent:
             # A sub-agent acts for its parent's run, so it stops when that loses its thread.
             above, same = parent.thread, {"epoch": parent.thread.epoch}
-            if not THREADS.update(session, same, "id = ? AND epoch = ?", above.id, above.epoch):
+            if not THREADS.updated(session, same, "id = ? AND epoch = ?", above.id, above.epoch):
                 raise _taken_over(above)
             parent._save_spending(session)
             self.cancel = self.cancel or parent.cancel

@@ -74,7 +74,7 @@ def prune(
     if not dry_run:
         if writes:  # in one pass, since the index is not ordered by write
             with database.writing() as session:
-                session.execute(_STRAY_MARKS)
+                session.run(_STRAY_MARKS)
         with database.writing() as session:
             prune_counters(session, before, writes=writes)
         database.reclaim()
@@ -130,7 +130,7 @@ def _delete_history(
     session: Session, thread_id: str, tables: list[str], *, keep_record: bool
 ) -> None:
     for table in tables:
-        session.execute(f"DELETE FROM {table} WHERE thread_id = ?", [thread_id])
+        session.run(f"DELETE FROM {table} WHERE thread_id = ?", [thread_id])
     OPERATIONS.update(
         session, {"artifact": None}, "thread_id = ? AND artifact IS NOT NULL", thread_id
     )
@@ -146,4 +146,4 @@ def _delete_history(
         [thread_id] * 5,
     )
     if not kept:
-        session.execute("DELETE FROM surefoot_threads WHERE id = ?", [thread_id])
+        session.run("DELETE FROM surefoot_threads WHERE id = ?", [thread_id])

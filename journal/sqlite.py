@@ -67,7 +67,10 @@ class Connection:
     def change(self, sql: str, parameters: Sequence[Any]) -> bool:
         return self.raw.execute(sql, parameters).rowcount > 0
 
-    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        self.raw.execute(sql, parameters)
+
+    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         self.raw.executemany(sql, rows)
 
     @cached_property

@@ -77,7 +77,7 @@ class Submissions:
             earlier = "thread_id = ? AND finished_at IS NULL AND priority = 0"
             if submission.digest is None and not SUBMISSIONS.first(session, earlier, key[0]):
                 submission = replace(submission, priority=1)
-            if not SUBMISSIONS.insert(session, submission):
+            if not SUBMISSIONS.inserted(session, submission):
                 return SUBMISSIONS.first(session, _ONE, *key) or submission
             # The lock has a thread's jobs run one at a time, in the order of their arrival.
             job = self._app.configure_task(

@@ -70,6 +70,6 @@ def is_held(journal: Journal, thread_id: str) -> bool:
 
 def save_attempt(journal: Journal, thread_id: str, attempt: Attempt | None) -> None:
     with journal.database.writing() as session:
-        session.execute(f"DELETE FROM {SWEEPS.name} WHERE thread_id = ?", [thread_id])
+        session.run(f"DELETE FROM {SWEEPS.name} WHERE thread_id = ?", [thread_id])
         if attempt:
             SWEEPS.insert(session, attempt)

@@ -1,7 +1,7 @@
 """Mapping a dataclass to a table, so that no column list is written twice."""
 
 import json
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import fields
 from enum import StrEnum
 from types import NoneType, UnionType
@@ -77,16 +77,25 @@ class Table(Generic[Row]):
     def first(self, session: Session, where: str, *parameters: Any) -> Row | None:
         return next(iter(self.select(session, f"{where} LIMIT 1", *parameters)), None)
 
-    def insert(self, session: Session, row: Row) -> bool:
-        """Add `row`, unless it would break a unique constraint."""
-        return session.change(self._insert, self._stored(vars(row)))
+    def insert(self, session: Session, *rows: Row) -> None:
+        """Add each row, unless it would break a unique constraint."""
+        for row in rows:
+            session.run(self._insert, self._stored(vars(row)))
 
-    def insert_many(self, session: Session, rows: Sequence[Row]) -> None:
-        session.execute_many(self._insert, [self._stored(vars(row)) for row in rows])
+    def inserted(self, session: Session, row: Row) -> bool:
+        """`insert`, which waits to learn whether the row was added."""
+        return session.change(self._insert, self._stored(vars(row)))
 
     def update(
         self, session: Session, changes: dict[str, Any], where: str, *parameters: Any
+    ) -> None:
+        session.run(self._update(changes, where), [*self._stored(changes), *parameters])
+
+    def updated(
+        self, session: Session, changes: dict[str, Any], where: str, *parameters: Any
     ) -> bool:
-        assignments = ", ".join(f"{name} = ?" for name in changes)
-        sql = f"UPDATE {self.name} SET {assignments} WHERE {where}"
-        return session.change(sql, [*self._stored(changes), *parameters])
+        """`update`, which waits to learn whether any row was changed."""
+        return session.change(self._update(changes, where), [*self._stored(changes), *parameters])
+
+    def _update(self, columns: Iterable[str], where: str) -> str:
+        return f"UPDATE {self.name} SET {' = ?, '.join(columns)} = ? WHERE {where}"

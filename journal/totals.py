@@ -55,7 +55,7 @@ def count_tasks(session: Session, thread: Thread) -> None:
     for (task_id,) in session.execute(touched, [thread.id, since]):
         if task := TASKS.first(session, "thread_id = ? AND id = ?", thread.id, task_id):
             change.update(_count_afresh(session, thread, task))
-    session.execute("UPDATE surefoot_threads SET counted = steps WHERE id = ?", [thread.id])
+    session.run("UPDATE surefoot_threads SET counted = steps WHERE id = ?", [thread.id])
     add_to_totals(session, thread, change)
 
 
@@ -94,7 +94,7 @@ def add_to_totals(session: Session, thread: Thread, change: Counter[str]) -> Non
         for name, amount in change.items()
         if amount
     )
-    session.execute_many(
+    session.run_many(
         "INSERT INTO surefoot_totals VALUES (?, ?, ?, ?) ON CONFLICT (scope, name, shard) "
         "DO UPDATE SET amount = surefoot_totals.amount + excluded.amount",
         rows,

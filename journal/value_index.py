@@ -120,7 +120,7 @@ def _insert(session: Session, entry: Entry, marks: list[int]) -> None:
     """In the index's order, so that each of its pages is visited once."""
     if marks:
         insert = session.insert_for_each.format(table="surefoot_values", more="?, ?")
-        session.execute(insert, [entry.created_at, entry.id, str(sorted(marks))])
+        session.run(insert, [entry.created_at, entry.id, str(sorted(marks))])
 
 
 def index_write(session: Session, entry: Entry, declared: Declaration, root: str) -> None:
@@ -132,7 +132,9 @@ def index_write(session: Session, entry: Entry, declared: Declaration, root: str
 def change_write(session: Session, entry: Entry, changes: Mapping[str, Any]) -> bool:
     """Compare and set, with all that follows from it. False if the entry has changed since."""
     changes = {**changes, "revision": entry.revision + 1}
-    if not OPERATIONS.update(session, changes, "id = ? AND revision = ?", entry.id, entry.revision):
+    if not OPERATIONS.updated(
+        session, changes, "id = ? AND revision = ?", entry.id, entry.revision
+    ):
         return False
     receipt, is_first = changes.get("receipt"), entry.receipt is None and entry.sends == 1
     waits = is_first and _is_long(receipt)
@@ -282,4 +284,4 @@ def index_version_1(session: Session) -> None:
             )
             declarations[declared.id] = declared
             _insert(session, entry, _marks_of(session, entry, declared, root))
-    DECLARATIONS.insert_many(session, list(declarations.values()))
+    DECLARATIONS.insert(session, *declarations.values())

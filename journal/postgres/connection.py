@@ -2,17 +2,22 @@
 
 import os
 import re
-import selectors
+import select
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
-from typing import Any, Self
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from surefoot.core import DeclarationError
+
+from .pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from .saver import SessionSaver
 
 # Without these, a machine that lost power or its network would go unnoticed for hours.
 _DEFAULTS = {
@@ -23,6 +28,8 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+# The same for the server, which then frees what that machine had locked.
+KEEPALIVES = {"tcp_keepalives_idle": 60, "tcp_keepalives_interval": 30, "tcp_keepalives_count": 8}
 
 
 class SessionNotKept(psycopg.InterfaceError):
@@ -54,16 +61,34 @@ def read_url(url: str) -> tuple[str, str]:
 class Connection(psycopg.Connection[Any]):
     @classmethod
     def connect(cls, conninfo: str = "", **options: Any) -> Self:
-        connection = super().connect(conninfo, **{**options, "autocommit": True})
+        # If psycopg had prepared statements, it would at times drop the pipeline's with its own.
+        options |= {"autocommit": True, "prepare_threshold": None}
+        connection = super().connect(conninfo, **options)
         _open_connections().add(connection)
         return connection
+
+    @cached_property
+    def statements(self) -> Pipeline:
+        return Pipeline(self)
+
+    @cached_property
+    def saver(self) -> "SessionSaver":
+        from .saver import SessionSaver
+
+        return SessionSaver(self)
+
+    def undo(self) -> None:
+        """Drop the statements that are held back, and any transaction that is under way."""
+        self.statements.discard()
+        with suppress(psycopg.Error):  # a broken connection has lost its transaction anyway
+            self.rollback()
 
     def configure(self, **settings: object) -> None:
         calls = ", ".join("set_config(%s, %s, false)" for _ in settings)
         self.execute(f"SELECT {calls}", [str(part) for pair in settings.items() for part in pair])
 
     def server_process(self) -> int:
-        [(pid,)] = self.execute("SELECT pg_backend_pid()", prepare=False)
+        [(pid,)] = self.execute("SELECT pg_backend_pid()")
         return int(pid)
 
     @property
@@ -71,9 +96,9 @@ class Connection(psycopg.Connection[Any]):
         """Without a round trip: an idle session hears from its server only when it is ended."""
         if self.closed:
             return True
-        with selectors.PollSelector() as selector:
-            selector.register(self.fileno(), selectors.EVENT_READ)
-            return bool(selector.select(0))
+        poll = select.poll()
+        poll.register(self.fileno(), select.POLLIN)
+        return bool(poll.poll(0))
 
 
 def require_own_session(connection: Connection, conninfo: str) -> None:

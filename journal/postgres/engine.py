@@ -1,14 +1,12 @@
 """Postgres as the engine: a pool of connections for each process, and advisory locks."""
 
 import os
-import re
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache, partial
-from itertools import chain, count
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
@@ -18,7 +16,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from surefoot.core import DeclarationError, StorageError, signals_deferred
 
 from ..database import Database, Unlock
-from .connection import Connection, read_url, require_own_session
+from .connection import KEEPALIVES, Connection, read_url, require_own_session
 from .locks import Locks, lock_key
 
 if TYPE_CHECKING:
@@ -29,15 +27,7 @@ T = TypeVar("T")
 POOL_SIZE = 8  # a connection is held for one transaction, never across a call
 PATIENCE_SECONDS = 20  # for a server that is restarting, or a row that is locked
 TAKEOVER_SECONDS = 10.0
-_ROWS_AT_ONCE = 20
 _OLDEST_SERVER = 14  # the first with idle_session_timeout
-
-
-@lru_cache(maxsize=512)
-def _numbered(sql: str) -> str:
-    """Turn each `?` outside quotes into `$1`, `$2` and so on."""
-    numbers = count(1)
-    return re.sub(r"'[^']*'|\?", lambda m: f"${next(numbers)}" if m[0] == "?" else m[0], sql)
 
 
 class _PlainNumber(Loader):
@@ -55,30 +45,30 @@ class PostgresSession:
     )
 
     def __init__(self, connection: Connection) -> None:
-        self.raw = connection
-        self._cursor = psycopg.RawCursor(connection)
+        self._connection, self._pipeline = connection, connection.statements
+
+    @property
+    def raw(self) -> Connection:
+        """For psycopg's own interface, once every earlier statement has run."""
+        self._pipeline.send()
+        return self._connection
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        self._cursor.execute(_numbered(sql), parameters or None)
-        return [] if self._cursor.rownumber is None else self._cursor.fetchall()
+        return self._pipeline.rows(sql, parameters)
 
     def change(self, sql: str, parameters: Sequence[Any]) -> bool:
-        self.execute(sql, parameters)
-        return self._cursor.rowcount > 0
+        return bool(self._pipeline.result(sql, parameters).command_tuples)
 
-    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        """Inserts share a round trip. It is no pipeline, for the reason that the saver gives."""
-        head, values, tail = sql.partition("VALUES ")
-        row, size = tail[: tail.find(")") + 1], _ROWS_AT_ONCE if values else 1
-        for start in range(0, len(rows), size):
-            some = rows[start : start + size]
-            self.execute(head + values + f"{row}, " * (len(some) - 1) + tail, [*chain(*some)])
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        self._pipeline.add(sql, parameters)
 
-    @cached_property
+    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        for row in rows:
+            self._pipeline.add(sql, row)
+
+    @property
     def saver(self) -> "SessionSaver":
-        from .saver import SessionSaver
-
-        return SessionSaver(self.raw)
+        return self._connection.saver
 
 
 def _configure(silence: float, connection: Connection) -> None:
@@ -88,6 +78,7 @@ def _configure(silence: float, connection: Connection) -> None:
         idle_in_transaction_session_timeout=round(silence * 1000),
         lock_timeout=round((silence + PATIENCE_SECONDS) * 1000),
         default_transaction_isolation="read committed",
+        **KEEPALIVES,
     )
     # Every commit is durable: were an epoch lost in a crash, two owners could be given the same.
     connection.execute(
@@ -202,17 +193,22 @@ class PostgresDatabase(Database):
             connection = link.borrow()
             try:
                 yield PostgresSession(connection)
-            except BaseException as error:
-                if not isinstance(error, Exception):  # which may have cut psycopg off at any point
-                    connection.close()
+                connection.statements.send()
+            except Exception:
+                connection.undo()
+                raise
+            except BaseException:  # which may have cut psycopg off at any point
+                connection.close()
                 raise
             finally:
                 link.pool.putconn(connection)
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[PostgresSession]:
-        with self.reading() as session, session.raw.transaction():
+        with self.reading() as session:
+            session.run("BEGIN")
             yield session
+            session.run("COMMIT")
 
     @contextmanager
     def migrating(self) -> Iterator[PostgresSession]:

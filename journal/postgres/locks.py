@@ -17,11 +17,12 @@ from functools import partial
 from hashlib import blake2b
 
 import psycopg
+from psycopg.errors import DuplicatePreparedStatement, InvalidSqlStatementName
 
 from surefoot.core import uptime
 
 from ..database import Unlock
-from .connection import Connection, SessionNotKept
+from .connection import KEEPALIVES, Connection, SessionNotKept
 
 _BEATS_IN_A_SILENCE = 5
 _LONGEST_BEAT = 1.0  # after a restart of the server, locks are taken back this soon
@@ -50,9 +51,7 @@ class _Holder:
             connection.configure(
                 idle_session_timeout=round(self._idle_seconds * 1000),
                 client_min_messages="error",
-                tcp_keepalives_idle=60,
-                tcp_keepalives_interval=30,
-                tcp_keepalives_count=8,
+                **KEEPALIVES,
             )
             connection.execute(
                 f"SELECT {self._take}(key) FROM unnest(%s::bigint[]) AS key", [list(self.keys)]
@@ -63,10 +62,14 @@ class _Holder:
 
     def ask(self, function: str, key: int) -> bool:
         # A pooler's mode can be changed after the database was opened.
-        sql = f"SELECT {function}(%s::bigint), {_SERVER_TIME} WHERE pg_backend_pid() = %s"
-        if (row := self.connected().execute(sql, [key, self._server_process]).fetchone()) is None:
+        sql = f"SELECT {function}(?::bigint), {_SERVER_TIME} WHERE pg_backend_pid() = ?"
+        try:
+            rows = self.connected().statements.rows(sql, [key, self._server_process])
+        except (InvalidSqlStatementName, DuplicatePreparedStatement):
+            rows = []  # it was prepared in another session, or by another client
+        if not rows:
             raise SessionNotKept
-        answer, server_time = row
+        [(answer, server_time)] = rows
         self.server_lead = server_time - uptime()
         return answer is not False  # a function that waits returns nothing
 
@@ -84,7 +87,7 @@ class _Holder:
         self.keys.discard(key)
         try:
             if self._connection:
-                self._connection.execute(f"SELECT {self._give}(%s::bigint)", [key])
+                self._connection.statements.result(f"SELECT {self._give}(?::bigint)", [key])
         except BaseException as error:
             self.close()  # which lets go of it too
             if not isinstance(error, psycopg.Error):

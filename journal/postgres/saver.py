@@ -1,33 +1,45 @@
 """LangGraph's Postgres saver, made to work inside the journal's transactions."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any
 
 from langgraph.checkpoint.postgres import PostgresSaver
-from psycopg import Connection, Cursor
-from psycopg.rows import DictRow, dict_row
+from psycopg.rows import dict_row
 
 from ..serde import Serde
+from .connection import Connection
+from .pipeline import Pipeline
 
 
-class _PlainCursor(Cursor[DictRow]):
-    """Uses no pipeline. Postgres never times out a client that froze in the middle of one."""
+class _WritingCursor:
+    """Adds the saver's statements to the journal's pipeline."""
 
-    def executemany(self, query: Any, params_seq: Iterable[Any], **_: Any) -> None:
-        for parameters in params_seq:
-            self.execute(query, parameters)
+    def __init__(self, statements: Pipeline) -> None:
+        self._statements = statements
+
+    def execute(self, sql: str, parameters: Sequence[Any]) -> None:
+        self._statements.add(sql.replace("%s", "?"), parameters)
+
+    def executemany(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        for row in rows:
+            self.execute(sql, row)
 
 
 class SessionSaver(PostgresSaver):
     # So that set-up is one transaction, which a killed process cannot leave half done.
     MIGRATIONS = [step.replace(" CONCURRENTLY", "") for step in PostgresSaver.MIGRATIONS]
 
-    def __init__(self, connection: Connection[Any]) -> None:
+    def __init__(self, connection: Connection) -> None:
         super().__init__(connection, serde=Serde())
+        self._connection = connection
 
     @contextmanager
-    def _cursor(self, *, pipeline: bool = False) -> Generator[Cursor[DictRow], None, None]:
-        with _PlainCursor(cast(Connection[DictRow], self.conn), row_factory=dict_row) as cursor:
-            cursor.format = cursor.format.BINARY
+    def _cursor(self, *, pipeline: bool = False) -> Generator[Any, None, None]:
+        """The saver asks for a pipeline where it reads no result."""
+        if pipeline:
+            yield _WritingCursor(self._connection.statements)
+            return
+        self._connection.statements.send()
+        with self._connection.cursor(binary=True, row_factory=dict_row) as cursor:
             yield cursor

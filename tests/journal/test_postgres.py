@@ -28,6 +28,7 @@ from surefoot import (
 )
 from surefoot.evals import by_turn, call
 from surefoot.journal import Lease, open_journal
+from surefoot.journal.postgres.pipeline import Pipeline
 
 FORK = multiprocessing.get_context("fork")
 
@@ -112,6 +113,79 @@ def test_statements_mean_what_they_do_on_sqlite(database):
     with open_journal(database).database.reading() as session:
         [row] = session.execute("SELECT 'why? 5%', ?, sum(n) FROM (SELECT 2::bigint n) t", ["%s?"])
     assert row == ("why? 5%", "%s?", 2) and type(row[2]) is int
+
+
+@pytest.fixture
+def notes(database):
+    """An engine with a table of notes, and a way to read the ids that have been committed."""
+    engine = open_journal(database).database
+    with engine.writing() as session:
+        session.run("CREATE TABLE notes (id bigint PRIMARY KEY, note text)")
+
+    def saved():
+        with engine.reading() as session:
+            return [number for (number,) in session.execute("SELECT id FROM notes ORDER BY id")]
+
+    yield engine, saved
+    with engine.writing() as session:
+        session.run("DROP TABLE notes")
+
+
+NOTE = "INSERT INTO notes VALUES (?, ?)"
+
+
+@pytest.mark.parametrize("length", [1, 3000, 3_000_000])
+def test_statements_that_share_a_round_trip_run_in_order(notes, length):
+    engine, saved = notes
+    with engine.writing() as session:
+        session.run_many(NOTE, [(number, "x" * length) for number in range(4)])
+        session.run("DELETE FROM notes WHERE id = ?", [1])
+        assert session.execute("SELECT note FROM notes WHERE id < 2") == [("x" * length,)]
+        session.run("DELETE FROM notes WHERE id = ?", [2])
+        assert session.raw.execute("SELECT count(*) FROM notes").fetchone() == (2,)
+        assert saved() == []
+    assert saved() == [0, 3]
+
+
+@pytest.mark.parametrize("length", [1, 5000])
+@pytest.mark.parametrize("fault", ["refused by the server", "refused by psycopg", "raised"])
+def test_a_transaction_that_fails_saves_none_of_its_statements(notes, fault, length):
+    engine, saved = notes
+    with pytest.raises((StorageError, KeyError)), engine.writing() as session:
+        session.run_many(NOTE, [(number, "x" * length) for number in range(3)])
+        if fault == "raised":
+            raise KeyError
+        session.run(NOTE, (0, "again") if fault == "refused by the server" else (3, "\0"))
+        session.run(NOTE, (4, "after"))
+    with engine.writing() as session:
+        session.run(NOTE, (5, "next"))
+    assert saved() == [5]
+
+
+def test_statements_past_those_that_a_connection_prepares_still_run(notes, monkeypatch):
+    monkeypatch.setattr("surefoot.journal.postgres.pipeline._MOST_PREPARED", 0)
+    engine, saved = notes
+    with engine.writing() as session:
+        session.run_many(NOTE, [(1, "a"), (2, None)])
+    assert saved() == [1, 2]
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("rows", [2, 200])
+def test_a_process_that_freezes_in_a_pipeline_blocks_nobody_for_long(notes, rows):
+    engine, saved = notes
+
+    def freeze_before_the_last_statement():
+        write = Pipeline._write
+        Pipeline._write = lambda self, s: freeze() if s.sql == b"COMMIT" else write(self, s)
+        with engine.writing() as session:
+            session.run_many(NOTE, [(number, "x" * 200) for number in range(rows)])
+
+    with forked(freeze_before_the_last_statement) as child:
+        wait_for_freeze(child)
+        with engine.writing() as session:
+            session.run(NOTE, (0, "another's"))
+    assert saved() == [0]
 
 
 @pytest.mark.processes
