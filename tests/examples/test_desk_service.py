@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,12 @@ from surefoot.examples import Desk, DeskServer, generate_orders
 
 TODAY = date(2026, 3, 11)
 DRAFT = {"order_id": "A123", "amount": 40, "reason": "cracked"}
+SERVE = """
+import signal, sys
+from surefoot.examples import DeskServer
+print(DeskServer(sys.argv[1], token="secret").start().url, flush=True)
+signal.pause()
+"""
 
 
 @pytest.fixture
@@ -194,9 +199,8 @@ def test_bad_requests_name_their_fault_and_write_nothing(desk, http):
 @pytest.mark.processes
 def test_writes_and_keys_survive_a_killed_process(tmp_path):
     database = tmp_path / "desk.db"
-    command = [sys.executable, "-m", "surefoot.examples.desk", "--database", database]
-    env = os.environ | {"DESK_TOKEN": "secret"}
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-c", SERVE, database]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             with Desk(process.stdout.readline().strip(), "secret") as desk:
                 draft = desk.create_draft(**DRAFT, idempotency_key="k")
