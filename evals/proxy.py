@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Unpack
 from urllib.parse import SplitResult, urlsplit
 
 from surefoot.loopback import HangUp, HttpRequest, HttpResponse, LoopbackServer
 
-from .proxy_rules import READ_METHODS, Fault, Rule, SeenRequest
+from .proxy_rules import READ_METHODS, Fault, Rule, SeenRequest, Which
 
 Callback = Callable[[], object]
 
@@ -25,10 +26,11 @@ class FaultProxy(LoopbackServer):
     `dedupes=False` strips `Idempotency-Key` and `honours_if_match=False` strips `If-Match`, so the
     service looks like one without them. Both are attributes too.
 
-    Faults and callbacks apply to the next `times` matching requests (`None`: all), after letting
-    `skip` pass. Writes match by default; `method` picks one method, or `"*"` for any. `path` is a
-    regular expression searched in the path and query. Faults take turns in the order queued,
-    while callbacks run beside them. An error in a callback is raised when the proxy closes.
+    Faults and callbacks apply to the next `times` matching requests (1 by default, and `None` for
+    all), after letting `skip` pass. Writes match by default; `method` picks one method, or `"*"`
+    for any. `path` is a regular expression searched in the path and query. Faults take turns in the
+    order queued, while callbacks run beside them. An error in a callback is raised when the proxy
+    closes.
     """
 
     def __init__(
@@ -61,47 +63,24 @@ class FaultProxy(LoopbackServer):
         return [seen for seen in self.requests if seen.method not in READ_METHODS]
 
     def inject(
-        self,
-        fault: Fault | str,
-        *,
-        times: int | None = 1,
-        skip: int = 0,
-        method: str | None = None,
-        path: str | None = None,
-        seconds: float | None = None,
+        self, fault: Fault | str, *, seconds: float | None = None, **which: Unpack[Which]
     ) -> None:
         """Queue a fault. What it holds is let go after `seconds`, or by `release`."""
         if fault not in list(Fault):
             raise ValueError(f"Unknown fault {fault!r}; choose from {', '.join(Fault)}.")
-        self._faults.append(Rule((Fault(fault), seconds), times, skip, method, path))
+        self._faults.append(Rule((Fault(fault), seconds), **which))
 
     def fail_lookups(self, *, times: int | None = None, path: str = "reference=") -> None:
         """Answer 503 to the GETs that match `path`, by default until `clear`."""
         self.inject(Fault.UNAVAILABLE, times=times, method="GET", path=path)
 
-    def before_forward(
-        self,
-        callback: Callback,
-        *,
-        times: int | None = 1,
-        skip: int = 0,
-        method: str | None = None,
-        path: str | None = None,
-    ) -> None:
+    def before_forward(self, callback: Callback, **which: Unpack[Which]) -> None:
         """Run `callback` once a request has arrived, before the service can see it."""
-        self._before.append(Rule(callback, times, skip, method, path))
+        self._before.append(Rule(callback, **which))
 
-    def after_commit(
-        self,
-        callback: Callback,
-        *,
-        times: int | None = 1,
-        skip: int = 0,
-        method: str | None = None,
-        path: str | None = None,
-    ) -> None:
+    def after_commit(self, callback: Callback, **which: Unpack[Which]) -> None:
         """Run `callback` once the service has answered, before the client can know."""
-        self._after.append(Rule(callback, times, skip, method, path))
+        self._after.append(Rule(callback, **which))
 
     def randomize(
         self,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Generic, TypeVar
+from typing import Generic, TypedDict, TypeVar
 
 from surefoot.loopback import HttpRequest
 
@@ -35,6 +35,15 @@ class SeenRequest:
     body: bytes
     fault: Fault | None
     status: int | None = None
+
+
+class Which(TypedDict, total=False):
+    """The requests that a rule is for, as `FaultProxy` describes them."""
+
+    times: int | None
+    skip: int
+    method: str | None
+    path: str | None
 
 
 @dataclass
