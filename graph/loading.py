@@ -1,10 +1,9 @@
 """Loading the agent or the guard that `--agent module:name` names."""
 
-import inspect
 import os
-from typing import Any
 
 from surefoot.core import DeclarationError, load_object
+from surefoot.tools import can_take
 from surefoot.writes import Guard
 
 from .agent import Agent
@@ -15,7 +14,7 @@ def load_agent_or_guard(target: str, database: str | None = None) -> Agent | Gua
     if database:
         os.environ["SUREFOOT_DATABASE"] = database  # so that it opens no default one on import
     found = load_object(target)
-    owner = found() if _is_factory(found) else found
+    owner = found() if can_take(found, 0) else found
     if not isinstance(owner, Agent | Guard):
         raise DeclarationError(
             f"{target} is of type {type(owner).__name__}. Name what build_agent() returned, a "
@@ -36,11 +35,3 @@ def require_agent(target: str, owner: Agent | Guard) -> Agent:
             "show, answer, cancel, sweep and console."
         )
     return owner
-
-
-def _is_factory(found: Any) -> bool:
-    try:
-        inspect.signature(found).bind()
-    except (TypeError, ValueError):  # it cannot be called, or not without arguments
-        return False
-    return True

@@ -28,7 +28,7 @@ from .registry import register
 from .retry import Service, backoff, is_transient, retry_after, status_code
 from .returns import as_found, as_version, taking
 from .rewording import has_prose, reworded_write
-from .signatures import Scene
+from .signatures import Scene, can_take
 from .skills import skill_tool
 from .tool import Adapter, Config, Hook, Output, Tool
 from .trusted import Site, all_read, checked_trusted, is_trusted, site_of

@@ -20,7 +20,7 @@ from surefoot.core import (
 from .arguments import Arguments
 from .limits import checked_limits
 from .retry import Service
-from .signatures import arguments_of, hidden_parameters, is_langchains, routine_of
+from .signatures import arguments_of, can_take, hidden_parameters, is_langchains, routine_of
 from .tool import Adapter, Described, Hook, Tool
 from .trusted import checked_trusted
 
@@ -184,14 +184,10 @@ def check_hook(label: str, hook: Any, argument: str) -> Any:
             f"{label} is given the {argument}, not a tool's arguments. "
             f"Pass a function such as `lambda {argument}: {hook.name}(...)`."
         )
-    try:
-        inspect.signature(hook).bind(None)
-    except TypeError:
+    if can_take(hook, 1) is False:
         raise DeclarationError(
             f"{label} must be a function of one argument, such as `lambda {argument}: ...`."
-        ) from None
-    except ValueError:  # a builtin that has no signature
-        pass
+        )
     return hook
 
 

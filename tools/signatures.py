@@ -27,6 +27,15 @@ def is_langchains(kind: type, name: str) -> bool:
     )
 
 
+def can_take(function: Any, count: int) -> bool | None:
+    """Whether it can be called with so many arguments. None for a builtin that has no signature."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError) as error:
+        return None if isinstance(error, ValueError) else False
+    return True
+
+
 def routine_of(function: Callable[..., Any]) -> Callable[..., Any]:
     """The `def` behind a partial, a decorator or a callable object."""
     while isinstance(function := inspect.unwrap(function), partial):

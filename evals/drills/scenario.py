@@ -9,7 +9,7 @@ from langgraph.pregel import Pregel
 
 from surefoot.core import DeclarationError, Duration, Identity, to_seconds
 from surefoot.graph import Agent
-from surefoot.tools import Call, drive
+from surefoot.tools import Call, can_take, drive
 from surefoot.writes import Guard
 
 from ..script import Call as ScriptedCall
@@ -134,9 +134,5 @@ class Scenario:
 
 
 def _require_function(lead: str, value: Any) -> None:
-    try:
-        inspect.signature(value).bind()
-    except TypeError:
-        raise DeclarationError(f"{lead} a function without arguments.") from None
-    except ValueError:  # a builtin that has no signature
-        pass
+    if can_take(value, 0) is False:
+        raise DeclarationError(f"{lead} a function without arguments.")
