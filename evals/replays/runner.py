@@ -1,6 +1,6 @@
 """Running one recording through the real graph, on a database that is thrown away."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,16 +25,6 @@ _THREAD = "replay"
 _MOST_QUESTIONS = 1000  # in one turn
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Changes:
-    model: ModelLike | None = None
-    instructions: str | None = None
-    policy: Hook | None = None
-    own_policies: bool = False
-    context_tokens: int | None = None
-    prices: Prices | None = None
-
-
 def replay(
     recording: Recording,
     agent: Agent | None = None,
@@ -54,17 +44,11 @@ def replay(
     """
     if own_policies and agent is None:
         raise DeclarationError("There are no own policies without an agent. Name the agent.")
-    changes = _Changes(
-        model=model,
-        instructions=instructions,
-        policy=policy,
-        own_policies=own_policies,
-        context_tokens=context_tokens,
-        prices=prices,
-    )
     before = turns_of(recording)
-    run = _Run(recording, before, agent, changes)
-    result = run.play()
+    run = _Run(recording, before, agent, own_policies=own_policies)
+    result = run.play(
+        model, policy, instructions=instructions, context_tokens=context_tokens, prices=prices
+    )
     after = turns_of(result) if before else []
     was, now = first_difference(before, after)
     tools = {name for name, tool in run.tools.items() if tool.writes}
@@ -91,8 +75,8 @@ def _recorded_figures(
     if not recording.is_plain:
         return figures(recording, turns)
     own = _system_prompt(turns) or None
-    unchanged = _Changes(instructions=own, context_tokens=_NO_COMPACTION, prices=prices)
-    return figures(_Run(recording, turns, agent, unchanged).play(), turns)
+    run = _Run(recording, turns, agent, own_policies=False)
+    return figures(run.play(instructions=own, context_tokens=_NO_COMPACTION, prices=prices), turns)
 
 
 def _is_system(message: Message) -> bool:
@@ -105,26 +89,29 @@ def _system_prompt(turns: list[Turn]) -> str:
 
 class _Run:
     def __init__(
-        self, recording: Recording, turns: list[Turn], agent: Agent | None, changes: _Changes
+        self, recording: Recording, turns: list[Turn], agent: Agent | None, *, own_policies: bool
     ) -> None:
-        self.recording, self.original, self.changes = recording, agent, changes
+        self.recording, self.original, self.own_policies = recording, agent, own_policies
         self.playback = Playback(recording, turns)
         self.error: str | None = None
         self.stopped: dict[int, str] = {}  # by turn, counted from 1
         tools = (
-            stand_ins.for_agent(agent, self.playback, own_policies=changes.own_policies)
+            stand_ins.for_agent(agent, self.playback, own_policies=own_policies)
             if agent
             else stand_ins.from_recording(recording, self.playback)
         )
         self.tools = {tool.name: tool for tool in tools}
         self.playback.load(self.tools)
 
-    def play(self) -> Recording:
+    def play(
+        self, model: ModelLike | None = None, policy: Hook | None = None, **changes: Any
+    ) -> Recording:
+        """`changes` are options of `build_agent`. One that is None stays as it was."""
         if not self.playback.turns:
             self.error = "it has no reply to a user's message; its history may have been pruned"
             return Recording(messages=[])
         with TemporaryDirectory() as folder:
-            agent = self._build(Path(folder, "replay.db"))
+            agent = self._build(model, policy, {**changes, "database": Path(folder, "replay.db")})
             try:
                 for number, turn in enumerate(self.playback.turns):
                     self.playback.begin(number)
@@ -136,18 +123,16 @@ class _Run:
                 return Recording(messages=[])
             return next(stored_threads(agent.harness.journal, _THREAD))
 
-    def _build(self, database: Path) -> Agent:
-        changes, options = self.changes, self._options()
-        for name in ("instructions", "context_tokens", "prices"):
-            if (value := getattr(changes, name)) is not None:
-                options[name] = value
-        options["policy"] = stand_ins.both(options.get("policy"), changes.policy)
-        model = changes.model
+    def _build(
+        self, model: ModelLike | None, policy: Hook | None, changes: dict[str, Any]
+    ) -> Agent:
+        options = self._options() | {k: value for k, value in changes.items() if value is not None}
+        options["policy"] = stand_ins.both(options.get("policy"), policy)
         if model is None:
             model = ScriptedModel(self.playback.reply, model_name=self.recording.model_name or "")
             options["budget"] = replace(options["budget"], cost=None)  # it may have no price
         tools, checks = self.tools.values(), [self.playback.finding]
-        return build_agent(model, tools, checks=checks, database=database, **options)
+        return build_agent(model, tools, checks=checks, **options)
 
     def _options(self) -> dict[str, Any]:
         prompt = _system_prompt(self.playback.turns) if self.recording.is_plain else ""
@@ -166,7 +151,7 @@ class _Run:
         return {
             "instructions": harness.instructions_for or instructions or prompt,
             "response_format": harness.response_format,
-            "policy": harness.policy if self.changes.own_policies else None,
+            "policy": harness.policy if self.own_policies else None,
             "trusted": harness.trusted,
             "budget": harness.budget,
             "prices": harness.prices,
