@@ -120,7 +120,7 @@ def own_thread(inspector: Inspector, thread_id: str, agent: "Owner | None") -> T
     return thread
 
 
-def go_on(agent: "Owner", thread_id: str) -> bool:
+def go_on(agent: "Owner", thread_id: str, context: Identity | None = None) -> bool:
     """Act on what has just been recorded. False if a run has the thread, and meets it itself."""
     from surefoot.writes import Guard
 
@@ -128,7 +128,7 @@ def go_on(agent: "Owner", thread_id: str) -> bool:
         if isinstance(agent, Guard):
             agent.settle(thread_id)
         else:
-            agent.invoke(None, {"configurable": {"thread_id": thread_id}})
+            agent.invoke(None, {"configurable": {"thread_id": thread_id}}, context=context)
     except ThreadBusy:
         return False
     return True

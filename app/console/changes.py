@@ -8,8 +8,9 @@ from starlette.responses import RedirectResponse, Response
 
 from surefoot.core import Identity, Refused, ThreadBusy, describe_error
 from surefoot.journal import Thread
-from surefoot.writes import Guard, record_answer
+from surefoot.writes import record_answer
 
+from ..commands.common import go_on
 from .deciding import question_page
 from .finding import thread_page
 from .forms import read_form
@@ -60,11 +61,6 @@ def _go_on(visitor: Visitor, thread: Thread) -> None:
 
 def _invoke(agent: Any, thread_id: str, context: Identity | None) -> None:
     try:
-        if isinstance(agent, Guard):
-            agent.settle(thread_id)
-        else:
-            agent.invoke(None, {"configurable": {"thread_id": thread_id}}, context=context)
-    except ThreadBusy:
-        pass  # another run has it, and meets the decision itself
+        go_on(agent, thread_id, context)
     except Exception as error:
         log.warning("Thread %r could not be continued: %r", thread_id, describe_error(error))
