@@ -16,7 +16,7 @@ from langchain_core.runnables import RunnableConfig
 from surefoot.core import Budget, InputError
 from surefoot.evals import Fault, FaultProxy
 from surefoot.examples import Desk, DeskServer, refund_agent
-from surefoot.graph import Agent, converse
+from surefoot.graph import Agent, converse, watched
 
 from .example import configured_model, example_model
 from .terminal import Terminal
@@ -125,8 +125,8 @@ class _Demo:
 
 
 def _agent(url: str, token: str, database: Path) -> Agent:
-    options = {"budget": Budget(model_calls=8), "database": database, "on_event": Terminal().step}
-    return refund_agent(example_model(), Desk(url, token), **options)
+    options = {"budget": Budget(model_calls=8), "database": database}
+    return watched(refund_agent(example_model(), Desk(url, token), **options), Terminal().step)
 
 
 def _request(order: str) -> dict[str, Any]:

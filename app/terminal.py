@@ -26,9 +26,8 @@ class Terminal:
             textwrap.indent(printable(text), " " * indent), style=style, soft_wrap=True
         )
 
-    def step(self, news: dict[str, Any]) -> None:
-        """For `on_event=`."""
-        event = Event(**news)
+    def step(self, event: Event) -> None:
+        """For `watched`."""
         if summary := step_summary(step_record(event)):
             width = max(self.console.width - 19, 60)
             wrapped = textwrap.wrap(printable(summary), width, max_lines=2, placeholder=" …")

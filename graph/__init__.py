@@ -15,7 +15,7 @@ from .studio import studio_checkpointer as studio_checkpointer
 from .sub_agents import agent_tool
 from .sweeper import Swept as Swept
 from .sweeper import look_now, sweep
-from .tracing import traced
+from .tracing import traced, watched
 from .transitions import TRANSITIONS, IllegalTransition
 from .transitions import diagram as diagram
 

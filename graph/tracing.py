@@ -1,5 +1,6 @@
 """OpenTelemetry spans by the GenAI conventions, made from each step's event."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +22,15 @@ def traced(agent: Agent, tracer_provider: "TracerProvider | None" = None) -> Age
 
     Prompts, arguments and results stay out of spans. `surefoot.step_id` finds them in the timeline.
     """
-    spans, listener = _Spans(agent.harness, tracer_provider), agent.harness.on_event
+    return watched(agent, _Spans(agent.harness, tracer_provider).add)
+
+
+def watched(agent: Agent, watch: Callable[[Event], object]) -> Agent:
+    """The same agent, which shows each step to `watch` before its own listener."""
+    listener = agent.harness.on_event
 
     def on_event(news: dict[str, Any]) -> Any:
-        spans.add(Event(**news))
+        watch(Event(**news))
         return listener(news) if listener else None
 
     return Agent.of(replace(agent.harness, on_event=on_event, runs={}), agent.store)

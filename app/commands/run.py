@@ -9,7 +9,6 @@ Exit status: 0 succeeded or answered, 1 failed or cancelled, 2 bad input, 3 paus
 import argparse
 import shlex
 import sys
-from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -17,7 +16,7 @@ from uuid import uuid4
 from langchain_core.runnables import RunnableConfig
 
 from surefoot.core import Identity, InputError, from_text, printable
-from surefoot.graph import Agent, converse, load_agent
+from surefoot.graph import converse, load_agent, watched
 from surefoot.journal import Inspector
 
 from ..terminal import Terminal
@@ -41,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("Give a request, or --thread to go on with an earlier one.")
     terminal = Terminal(stderr=args.json)
     load = existing_agent if args.request is None else load_agent
-    agent = _watched(load(args.agent, args.database), terminal)
+    agent = watched(load(args.agent, args.database), terminal.step)
     if not (inspector := Inspector(agent.harness.journal)).has_threads():
         terminal.say(f"new database: {inspector.journal.database.name}", "dim")
     thread_id = args.thread or f"run-{uuid4().hex[:8]}"
@@ -71,16 +70,6 @@ def _command_to_go_on(args: argparse.Namespace, thread_id: str) -> str:
     options += [("--tenant", args.tenant), ("--as", args.user)]
     options += [("--scope", scope) for scope in args.scope]
     return "surefoot run " + " ".join(f"{o} {shlex.quote(value)}" for o, value in options if value)
-
-
-def _watched(agent: Agent, terminal: Terminal) -> Agent:
-    own = agent.harness.on_event
-
-    def on_event(news: dict[str, Any]) -> Any:
-        terminal.step(news)
-        return own(news) if own else None
-
-    return Agent.of(replace(agent.harness, on_event=on_event, runs={}), agent.store)
 
 
 def _prompt(terminal: Terminal, payload: dict[str, Any]) -> Any:
