@@ -77,15 +77,16 @@ class LangChainAgent(Baseline):
 
     def _as_langchain_tool(self, tool: Tool) -> StructuredTool:
         # LangChain reads a plain function's arguments by its own rules, as it would for a user.
-        function = tool.target if inspect.isfunction(tool.target) else None
+        # An MCP tool is a function too, but only its schema names its arguments.
+        is_plain = inspect.isfunction(tool.target) and tool.arguments.typed
         schema: Any = tool.arguments.schema
-        if function:
+        if is_plain:
             hidden = list(tool.hidden)
-            schema = create_schema_from_function(tool.name, function, filter_args=hidden)
+            schema = create_schema_from_function(tool.name, tool.target, filter_args=hidden)
 
         def call(**args: Any) -> str:
             key = f"{self._thread_id}-{_call_id.get()}"
-            return self.send(tool, args, key, checked=not function)
+            return self.send(tool, args, key, checked=not is_plain)
 
         return StructuredTool(
             name=tool.name, description=tool.description, args_schema=schema, func=call

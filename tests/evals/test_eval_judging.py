@@ -1,12 +1,22 @@
 """Every harness in an evaluation is judged alike, and meets the same person."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 from langchain_openai import ChatOpenAI
+from mcp_schemas import WHOLE, of, serving
 from raw_replies import RawResponse, RawServer
 
-from surefoot import Budget, FakeClock, Operation, build_agent, read_tool, write_tool
+from surefoot import (
+    Budget,
+    FakeClock,
+    McpServer,
+    Operation,
+    build_agent,
+    mcp_tools,
+    read_tool,
+    write_tool,
+)
 from surefoot.evals import EvalTask, ScriptedModel, World, by_turn, call, evaluate
 
 ALL = ["bare", "registry", "create_agent", "full"]
@@ -52,6 +62,17 @@ def test_create_agent_gets_the_same_prompt_tools_and_options():
     ours, _, theirs, _ = server.requests
     assert (theirs["messages"], theirs["temperature"]) == (ours["messages"], 0)
     assert [tool["function"]["name"] for tool in theirs["tools"]] == ["ring", "listen"]
+
+
+def test_every_harness_gets_the_arguments_of_an_mcp_tool(make_agent):
+    with (
+        serving({"ring": of(times=WHOLE)}) as (url, calls),
+        mcp_tools(McpServer("s", url=url, declare={"ring": write_tool})) as tools,
+    ):
+        agent = make_agent(by_turn([call("s_ring", times=2), "Rung."]), tools)
+        world = World(agent, lambda: {"last": calls.pop()})
+        task = EvalTask(id="a", request="Ring twice.", expect={"last": {"times": 2}})
+        assert all(passed(evaluate([task], lambda task: nullcontext(world), harnesses=ALL)))
 
 
 def test_create_agent_retries_a_lost_reply_under_the_same_key():
