@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from surefoot.journal import Inspector, Journal, thread_record
+from surefoot.journal import OF_A_GUARD, Inspector, Journal, thread_record
 
 from ..jsonl import FilePath, read_records
 from .recording import Recording
@@ -21,10 +21,10 @@ def read_threads(path: FilePath) -> list[Recording]:
 def stored_threads(
     database: FilePath | Journal | None = None, *thread_ids: str, tenant: str | None = None
 ) -> Iterator[Recording]:
-    """Read the named threads of a database as recordings, or else all of its threads."""
+    """Read the named threads of a database as recordings, or else all those of its agents."""
     inspector = Inspector(database, tenant=tenant)
     journal = inspector.journal
     named = [inspector.thread(thread_id) for thread_id in thread_ids]
     every = filter(None, map(journal.thread, inspector.thread_ids()))
-    threads = named or (thread for thread in every if thread.parent_id is None)
+    threads = named or (t for t in every if t.parent_id is None and t.rules != OF_A_GUARD)
     return (Recording.model_validate(thread_record(journal, thread)) for thread in threads)

@@ -1,12 +1,12 @@
 """Tools that look like the agent's to the model and the gate, and that can reach nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from surefoot.core import Allow, Deny, Operation
+from surefoot.core import Allow, Deny, Operation, to_text
 from surefoot.graph import Agent
 from surefoot.tasks import built_in_tools
-from surefoot.tools import Arguments, Call, Config, Hook, Service, Tool
+from surefoot.tools import Arguments, BadArguments, Call, Config, Frozen, Hook, Service, Tool
 
 from .playback import Playback
 from .recording import Definition, Recording
@@ -14,11 +14,29 @@ from .turns import RecordedCall
 
 # What is carried over is listed, so that no hook, present or future, comes along by accident.
 _DATA = ("cost", "scopes", "approval", "sensitive", "untrusted", "trusted", "key", "repeatable")
+_INVALID = "Invalid arguments: "
 
 
 class StandIn(Tool):
     def start(self, args: Mapping[str, Any], supplied: Mapping[str, Any], config: Config) -> Call:
         return Call(self.target, supplied["op"])
+
+
+class _AsRecorded(Arguments):
+    """The types may not be known, so it also refuses the very arguments that the gate did."""
+
+    def __init__(self, schema: dict[str, Any], calls: Iterable[RecordedCall]) -> None:
+        super().__init__(schema)
+        self._problems = {
+            to_text(call.args): call.result.text.removeprefix(_INVALID).partition("\n")[0]
+            for call in calls
+            if call.verdict == "invalid" and call.result and call.result.text.startswith(_INVALID)
+        }
+
+    def freeze(self, raw: Any) -> Frozen:
+        if self._problems and (problem := self._problems.get(to_text(raw))):
+            raise BadArguments(problem)
+        return super().freeze(raw)
 
 
 def _stand_in(playback: Playback, name: str, **declared: Any) -> Tool:
@@ -72,7 +90,9 @@ def from_recording(recording: Recording, playback: Playback) -> Iterator[Tool]:
             playback,
             name,
             description=definition.description,
-            arguments=Arguments(definition.parameters or seen),
+            arguments=_AsRecorded(
+                definition.parameters or seen, (c for c in calls if c.tool == name)
+            ),
             writes=name in writes,
             repeatable=name not in repeats,
             policy=playback.verdict,

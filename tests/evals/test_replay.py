@@ -11,6 +11,7 @@ from surefoot import (
     Budget,
     Deny,
     Failed,
+    Guard,
     Identity,
     Limit,
     NotSent,
@@ -105,6 +106,7 @@ RUNS = {
     "never sent": ([large(14), "It is down."], []),
     "said twice": ([REFUND, REFUND, "Done."], []),
     "mistakes": ([call("nope"), call("get", order="gone"), "", call("get", id=1), "Hm."], []),
+    "a write, corrected": ([large("all"), call("refund", order="A1"), REFUND, "Done."], []),
     "a question": ([call("ask_user", question="?"), "Ok."], [{"type": "respond", "message": "A"}]),
     "two tasks": ([GET, "One.", GET, "Two."], ["And again."]),
 }
@@ -331,3 +333,10 @@ def test_with_no_agent_so_is_one_that_still_waits_for_approval(record):
     withdraw = write_tool(lambda amount: None, name="withdraw", approval=True)
     recording, _ = record([call("withdraw", amount=5)], tools=[withdraw])
     assert not replay(recording).diverged
+
+
+def test_a_guards_threads_have_no_conversation_and_are_left_out(record, shop, database):
+    record([GET, "Done."])
+    Guard(shop.tools[:1], database=database).call("get", GET.args, thread_id="g", call_id="1")
+    assert [recording.thread_id for recording in stored_threads(database)] == ["t"]
+    assert main(["replay", "--database", str(database)]) == 0
