@@ -16,6 +16,7 @@ from .clock import (
     uptime,
     wall_time,
 )
+from .encoded import Encoded
 from .errors import (
     AccessDenied,
     DeclarationError,
@@ -60,7 +61,6 @@ from .values import (
     holds_secret,
     is_secret,
     plain_data,
-    result_text,
     to_data,
     to_text,
 )

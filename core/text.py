@@ -48,25 +48,20 @@ def storable(text: str) -> str:
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Blank each secret, also as a URL, JSON or `repr` would escape it."""
-    return redactor(secrets)(text) if secrets else text
+    return blanked(text, spellings(secrets)) if secrets else text
 
 
-def redactor(secrets: Iterable[str]) -> Callable[[str], str]:
-    """`redact` for many texts."""
+def blanked(text: str, parts: Iterable[str]) -> str:
+    for part in parts:
+        text = text.replace(part, REDACTED)
+    return text
+
+
+def spellings(secrets: Iterable[str]) -> list[str]:
+    """Each way in which one of the secrets may be written, in the order in which to blank them."""
     longest_first = sorted(secrets, key=len, reverse=True)  # one may contain another
-    forms = [
-        (len(secret), dict.fromkeys(_escaped(storable(secret))))
-        for secret in longest_first
-        if len(secret) >= _SHORTEST_SECRET
-    ]
-
-    def blanked(text: str) -> str:
-        for length, escaped in forms:
-            for form in escaped if length <= len(text) else ():
-                text = text.replace(form, REDACTED)
-        return text
-
-    return blanked
+    long_enough = (storable(each) for each in longest_first if len(each) >= _SHORTEST_SECRET)
+    return [form for secret in long_enough for form in dict.fromkeys(_escaped(secret))]
 
 
 def _escaped(secret: str) -> tuple[str, ...]:

@@ -7,18 +7,22 @@ from collections import UserString
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from datetime import date, datetime
+from decimal import Decimal
 from enum import Enum
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
-from .text import MAX_NESTING, MAX_TEXT, describe_error, redactor, storable
+from .text import MAX_NESTING, MAX_TEXT, blanked, describe_error, spellings, storable
 
 NOT_STORED = "[not stored: "
 MAX_ITEMS = 1_000_000  # of an iterator, which may be endless
-_MAX_BITS = 14_000  # Python and pydantic refuse to read an integer of over 4,300 digits
-_SCALARS = frozenset({int, float, bool, type(None)})
-_LONG_TEXT = 100_000  # bytes
+MAX_BITS = 14_000  # Python and pydantic refuse to read an integer of over 4,300 digits
+SCALARS = frozenset({int, float, bool, type(None)})
+_SETS = (set, frozenset)
+_WRITTEN_AS_TEXT = frozenset({date, datetime, Decimal, UUID})  # the commonest, to save the search
 
 # How well-known libraries hand over an object's data: polars, Arrow, numpy, SDKs and pydantic 1.
 _EXPORTS = ("to_dicts", "to_pylist", "tolist", "to_dict", "as_dict", "dict")
@@ -34,7 +38,7 @@ class NotData(TypeError):
 
 def to_data(value: Any, secrets: Iterable[str] = ()) -> Any:
     """All of `value` as JSON data, without `secrets`. Raises NotData."""
-    return _Walk(value, secrets, whole=True).of_root()
+    return _Walk(value, secrets, whole=True).data(value)
 
 
 def plain_data(value: Any, secrets: Iterable[str] = ()) -> Any:
@@ -42,7 +46,7 @@ def plain_data(value: Any, secrets: Iterable[str] = ()) -> Any:
 
     It never raises. A part that has no JSON form gives way to a note that says why.
     """
-    return _Walk(value, secrets, whole=False).of_root()
+    return _Walk(value, secrets, whole=False).data(value)
 
 
 _readable = json.JSONEncoder(ensure_ascii=False, default=plain_data).encode
@@ -52,16 +56,6 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=pla
 def to_text(value: Any) -> str:
     """A string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else _readable(value)
-
-
-def result_text(data: Any) -> str:
-    """`to_text` of JSON data. A long one is written with no spaces, which is much quicker."""
-    if isinstance(data, dict | list):
-        from pydantic_core import to_json
-
-        if len(compact := to_json(data, inf_nan_mode="constants")) > _LONG_TEXT:
-            return compact.decode()
-    return to_text(data)
 
 
 def digest(*values: Any) -> str:
@@ -77,59 +71,15 @@ def holds_secret(data: Any, secrets: Collection[str]) -> bool:
     return bool(secrets) and to_text(plain_data(data, secrets)) != to_text(data)
 
 
-class _NotPlain(Exception):
-    """A value is not JSON data as it stands, or it may be past a limit."""
-
-
-class _PlainCopy:
-    def __init__(self, room: int) -> None:
-        self._room = room
-        self._texts: list[str] = []  # keys too
-
-    def copy(self, value: Any, levels: int) -> Any:
-        made, texts = value.copy(), self._texts
-        self._room -= 2 * len(made) + 1
-        if not levels or self._room < 0:
-            raise _NotPlain
-        if is_dict := type(made) is dict:
-            texts += made
-        for key, item in made.items() if is_dict else enumerate(made):
-            kind = type(item)
-            if kind is str:
-                texts.append(item)
-                self._room -= len(item)
-            elif kind is dict or kind is list:
-                made[key] = self.copy(item, levels - 1)
-            elif kind not in _SCALARS or (kind is int and item.bit_length() > _MAX_BITS):
-                raise _NotPlain
-        return made
-
-    def all_text(self) -> str:
-        texts = self._texts  # values are counted twice here, which only errs towards converting
-        if set(map(type, texts)) - {str} or sum(map(len, texts)) > self._room:
-            raise _NotPlain
-        return "\n".join(texts)
-
-
 class _Walk:
     def __init__(self, root: Any, secrets: Iterable[str], *, whole: bool) -> None:
         self._root, self._secrets, self._whole = root, tuple(secrets), whole
         # A record, such as a question, wraps and repeats values that are at their own limits.
         self._room = MAX_TEXT if whole else 8 * MAX_TEXT
         self._deepest = MAX_NESTING if whole else 2 * MAX_NESTING
-        self._parents: list[int] = []
-        self._redacted = redactor(self._secrets) if self._secrets else str
-
-    def of_root(self) -> Any:
-        """Most values are data already, and to copy one takes a fifth as long as to convert it."""
-        if type(self._root) in (dict, list):
-            plain = _PlainCopy(self._room)
-            with suppress(_NotPlain):
-                made = plain.copy(self._root, self._deepest)
-                text = plain.all_text()
-                if self._redacted(storable(text)) == text:
-                    return made
-        return self.data(self._root)
+        self._parents: set[int] = set()
+        self._spellings = spellings(self._secrets) if self._secrets else []
+        self._too_short_for_a_secret = min(map(len, self._spellings), default=MAX_TEXT) - 1
 
     def data(self, value: Any) -> Any:
         try:
@@ -144,42 +94,67 @@ class _Walk:
             raise problem
         return f"{NOT_STORED}{problem}]"
 
-    def _convert(self, value: Any) -> Any:
-        kind = type(value)
-        self._room -= len(value) if kind is str and value else 1
+    def _spend(self, size: int) -> None:
+        self._room -= size
         if self._room < 0:
             raise NotData(self._root, f"has over {MAX_TEXT:,} characters", "Use a smaller part")
+
+    def _convert(self, value: Any) -> Any:
+        kind = type(value)
+        self._spend(len(value) if kind is str and value else 1)
         if kind is str:
-            return self._redacted(storable(value))
-        if kind is int and value.bit_length() > _MAX_BITS:
+            return blanked(storable(value), self._spellings)
+        if kind is int and value.bit_length() > MAX_BITS:
             raise NotData(value, "has too many digits", "Use its hexadecimal text")
-        if kind in _SCALARS:
+        if kind in SCALARS:
             return value
-        if id(value) in self._parents:
+        if (identity := id(value)) in self._parents:
             raise NotData(value, "contains itself", "Refer to it by an id")
         if len(self._parents) >= self._deepest:
             raise NotData(value, f"is nested over {MAX_NESTING} levels deep", "Flatten it")
-        self._parents.append(id(value))
+        self._parents.add(identity)
         try:
-            return self._open(value, value if kind in (dict, list) else _simpler(value))
-        finally:
-            self._parents.pop()
-
-    def _open(self, value: Any, simpler: Any) -> Any:
-        if type(simpler) is list:
-            items = [self.data(item) for item in simpler]
+            simpler = value if kind is dict or kind is list else _simpler(value)
+            if type(simpler) is dict:
+                return self._object(value, simpler.copy())
+            if type(simpler) is not list:
+                return self._convert(simpler)
+            items = simpler.copy()
+            self._convert_parts(items, enumerate(items))
             # A set's order differs between processes.
-            return sorted(items, key=to_text) if isinstance(value, set | frozenset) else items
-        if type(simpler) is not dict:
-            return self._convert(simpler)
-        data = {to_text(self.data(key)): self.data(item) for key, item in simpler.items()}
-        if len(data) < len(simpler):
-            raise _repeated_keys(value)
-        return data
+            return sorted(items, key=to_text) if isinstance(value, _SETS) else items
+        finally:
+            self._parents.remove(identity)
+
+    def _object(self, owner: Any, made: dict[Any, Any]) -> Any:
+        size, short = 0, self._too_short_for_a_secret
+        for key in made:
+            if not (type(key) is str and 0 < len(key) <= short and key.isprintable()):
+                pairs = [(to_text(self.data(key)), self.data(item)) for key, item in made.items()]
+                return _record(owner, pairs)
+            size += len(key)
+        self._room -= size
+        self._convert_parts(made, made.items())
+        return made
+
+    def _convert_parts(self, made: Any, parts: Iterable[tuple[Any, Any]]) -> None:
+        """Most need nothing, and a call for each would be slow. No lone surrogate is printable."""
+        size, short = 0, self._too_short_for_a_secret
+        for place, part in parts:
+            kind = type(part)
+            if kind is str and len(part) <= short and (part.isascii() or part.isprintable()):
+                size += len(part) or 1
+            elif kind in SCALARS and (kind is not int or part.bit_length() <= MAX_BITS):
+                size += 1
+            else:
+                made[place] = self.data(part)
+        self._spend(size)
 
 
 def _simpler(value: Any) -> Any:
     """`value` in plainer types. Its parts may still need converting."""
+    if type(value) in _WRITTEN_AS_TEXT:
+        return _from_pydantic(value)
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, str):
@@ -269,9 +244,5 @@ def _from_pandas(table: Any) -> Any:
 
 def _record(owner: Any, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     if len(record := dict(pairs)) < len(pairs):
-        raise _repeated_keys(owner)
+        raise NotData(owner, "has two keys or columns of one name", "Give each its own")
     return record
-
-
-def _repeated_keys(value: Any) -> NotData:
-    return NotData(value, "has two keys or columns of one name", "Give each its own")

@@ -50,19 +50,19 @@ def read_result(session: GraphSession, passed: Proposal, got: Reading | Refusal)
         if got.grounds is Grounds.INVALID:
             return result(tool_call_of(passed), got.text, Outcome.INVALID, rejected=True)
         return result(tool_call_of(passed), got.text, Outcome.ERROR)
-    output, text = got
-    tool, value, version = passed.tool, output.value, passed.version
-    if version is None and isinstance(value, dict) and isinstance(value.get("version"), int | str):
-        version = shorten(str(value["version"]), 40)
+    (encoded, output), tool, version = got, passed.tool, passed.version
+    if version is None and encoded.version is not None:
+        version = shorten(str(encoded.version), 40)
     noted = {
         "trust": Trust.UNVERIFIED if tool.verify else _trust_in(session, tool.name),
         "at": int(session.now),
         "version": version,
         "artifact": session.storable(output.artifact),
-        "json": None if isinstance(value, str) or output.blocks else True,
+        "json": True if encoded.is_json and not output.blocks else None,
         **output.noted,
     }
-    return result(tool_call_of(passed), value if output.blocks else text, Outcome.OK, **noted)
+    content = encoded.data if output.blocks else encoded.text
+    return result(tool_call_of(passed), content, Outcome.OK, **noted)
 
 
 def with_finding(session: GraphSession, message: ToolMessage, finding: Finding) -> ToolMessage:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from surefoot.core import Limit, Operation, count_tokens, to_data, to_text
+from surefoot.core import Encoded, Limit, Operation, count_tokens, to_text
 
 from .arguments import Arguments
 from .calls import Call
@@ -122,7 +122,8 @@ class Tool:
     def start(self, args: Mapping[str, Any], supplied: Mapping[str, Any], config: Config) -> Call:
         """Begin a call with frozen `args` and the values of its hidden parameters.
 
-        Its result is data by the time that it ends. A read whose result cannot be raises NotData.
+        By the time that it ends, a receipt is data and a read's result is `Encoded`. A read whose
+        result has no JSON form raises NotData.
         """
         values = self.arguments.values(args)
         token = requests_sent.set([] if self.writes else None)  # the call copies this context
@@ -141,7 +142,7 @@ class Tool:
     def _take(self, result: Any) -> Any:
         if isinstance(result, Output):
             return replace(result, value=self._take(result.value))
-        return as_receipt(result) if self.writes else to_data(result)
+        return as_receipt(result) if self.writes else Encoded.of(result)
 
 
 def _trace(name: str, args: Mapping[str, Any], config: Config) -> Callable[..., None] | None:

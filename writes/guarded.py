@@ -137,7 +137,7 @@ class Guarded:
         session.detail[WHOLE_READ] = {"tool": tool, "args": passed.args, "text": got.text}
         if isinstance(got, Refusal) or not passed.tool.verify:
             return Read(passed, got)
-        return Read(passed, got, await confirm_read(session, passed, got.output.value))
+        return Read(passed, got, await confirm_read(session, passed, got.result.data))
 
     async def _step(
         self, node: str, trigger: str, status: Status = Status.RUNNING, reason: str | None = None

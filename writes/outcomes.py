@@ -45,10 +45,10 @@ def as_result(outcome: CallOutcome) -> CallResult:
             return CallResult("waiting", reason=payload["reason"], question=payload)
         case Refusal(text=text) | Read(got=Refusal(text=text)):
             return CallResult("refused", reason=text)
-        case Read(passed, Reading(output), Failed(gap)):
-            return CallResult("doubtful", output.value, gap, args=dict(passed.args))
-        case Read(passed, Reading(output)):
-            return CallResult("done", output.value, args=dict(passed.args))
+        case Read(passed, Reading(result), Failed(gap)):
+            return CallResult("doubtful", result.data, gap, args=dict(passed.args))
+        case Read(passed, Reading(result)):
+            return CallResult("done", result.data, args=dict(passed.args))
     assert isinstance(outcome, Known)
     write = outcome.entry
     if write.state == OperationState.DONE:
@@ -59,7 +59,7 @@ def as_result(outcome: CallOutcome) -> CallResult:
 
 def artifact_of(session: Session, outcome: CallOutcome) -> Any:
     match outcome:
-        case Read(got=Reading(output)):
+        case Read(got=Reading(beside=output)):
             return output.artifact
         case Known(write) if write.artifact:
             return session.unpack(write.artifact)

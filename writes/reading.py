@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from surefoot.core import MAX_TEXT, OverBudget, Rejected, StorageError, ThreadBusy, result_text
+from surefoot.core import MAX_TEXT, Encoded, OverBudget, Rejected, StorageError, ThreadBusy
 from surefoot.sessions import Cancelled, Postponed, Session, retrying
 from surefoot.tools import Output
 
@@ -12,8 +12,12 @@ from .proposal import Grounds, Proposal, Refusal
 
 
 class Reading(NamedTuple):
-    output: Output  # as data, with no credential in it
-    text: str
+    result: Encoded  # with no credential in it
+    beside: Output  # for its artifact and its marks
+
+    @property
+    def text(self) -> str:
+        return self.result.text
 
 
 async def read(session: Session, passed: Proposal) -> Reading | Refusal:
@@ -42,9 +46,11 @@ async def read(session: Session, passed: Proposal) -> Reading | Refusal:
     except (Exception, SystemExit) as error:
         return Refusal(Grounds.FAILED, f"The read failed: {session.describe(error)}")
     output = value if isinstance(value, Output) else Output(value)
-    if tool.built_in or session.identity.secrets:  # any other result is data by now
-        output = replace(output, value=session.clean(output.value))
-    if len(text := result_text(output.value)) > MAX_TEXT:
+    if isinstance(output.value, Encoded):
+        result = output.value.without(session.identity.secrets)
+    else:  # the harness's own
+        result = Encoded.of_data(session.clean(output.value))
+    if len(result.text) > MAX_TEXT:
         problem = f"The result has over {MAX_TEXT:,} characters. Ask for a smaller part."
         return Refusal(Grounds.FAILED, problem)
-    return Reading(output, text)
+    return Reading(result, replace(output, value=None))

@@ -22,6 +22,7 @@ from langchain_core.runnables import RunnableConfig
 
 from surefoot.core import (
     DeclarationError,
+    Encoded,
     Identity,
     Operation,
     Task,
@@ -122,7 +123,8 @@ class Baseline(ABC):
             return await Call(tool.target, **args, **supplied).result(tool.timeout)
 
         value = drive(call())
-        return to_text(plain_data(value.value if isinstance(value, Output) else value))
+        value = value.value if isinstance(value, Output) else value
+        return to_text(value.data if isinstance(value, Encoded) else plain_data(value))
 
     def _outcome(self, status: str, reason: str | None = None, answer: str = "") -> Outcome:
         return Outcome(
