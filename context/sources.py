@@ -98,8 +98,8 @@ class Sources:
 
     def trust(self, given: Any) -> None:
         """Count what the application supplied, such as instructions, as the user's words."""
-        self._supplied = self._supplied or Sources(Transcript(), self.tools)
         for _, value in leaves(given):
+            self._supplied = self._supplied or Sources(Transcript(), self.tools)
             self._supplied._hear(visible(value))
 
     def carried_to(self, transcript: Transcript) -> "Sources":
@@ -117,9 +117,13 @@ class Sources:
         ):
             return Sources(transcript, self.tools)
         self._in_base = (len(base.user), len(base.system), len(base.results)) if base else (0, 0, 0)
-        self.transcript, self._supplied = transcript, None
-        self._sites.judge_again()
+        self.transcript = transcript
+        self.forget_what_was_supplied()
         return self
+
+    def forget_what_was_supplied(self) -> None:
+        self._supplied = None
+        self._sites.judge_again()
 
     def is_grounded(self, value: Any) -> bool:
         """Whether the user gave `value`, or it is the whole value of a trusted result field."""

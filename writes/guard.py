@@ -148,6 +148,8 @@ class Guard:
             asked = {"tool": first.name, "args": first.args}
             goal = f"{first.name} {to_text(first.args)}"
             begin_task(session, task, call_id, session.caller, goal, asked)
+            if not blocking():  # what an async hook asks of `op.task` cannot be read when it asks
+                session.lease.load_task(call_id)
             return first
 
         begin = partial(offload, take_up)
@@ -244,8 +246,6 @@ def begin_task(
         first_step=lease.thread.steps,
     )
     lease.set_task(task)
-    if not blocking():  # what an async hook asks of `op.task` cannot be read when it asks
-        lease.load_task(task_id)
 
 
 async def guard_call(

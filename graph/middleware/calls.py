@@ -14,7 +14,7 @@ from surefoot.core import Operation, Refused, answer_schema, digest
 from surefoot.journal import Lease, Question
 from surefoot.sessions import Session, SessionOpener, Setup, checked_id
 from surefoot.tasks import GraphSession, gate_result, read_result, with_finding
-from surefoot.tools import offload
+from surefoot.tools import blocking, offload
 from surefoot.writes import ProposedCall, Read, guard_call, show_what_waits, take_answer
 
 from ..hosts import Questions, context_for, host_identity
@@ -28,7 +28,7 @@ from .requests import (
     read_request,
     request_of_a_call,
 )
-from .threads import claimed_thread, thread_of
+from .threads import claim, claimed_thread, thread_of
 from .transcripts import Transcripts
 
 
@@ -51,28 +51,27 @@ async def run_call(
 ) -> ToolMessage:
     """The call's result. If a person is needed, it interrupts the host, which runs it again."""
     task, caller = config["configurable"]["checkpoint_ns"], host_identity()
-    request = await offload(request_of_a_call, setup, state)
-    thread_id = await claimed_thread(
-        setup, checked_id("thread_id", request.thread_id), request.sender
-    )
+    request, thread_id = await offload(_locate, setup, state)
+    thread_id = thread_id or await claim(setup, request.thread_id, request.sender)
     questions = Questions(setup, thread_id, task)
 
     def make(lease: Lease) -> GraphSession:
         session = HostSession(setup, lease, caller)
         session.state, session.config = state, config
-        session.read_from(sources)
+        session.read_from(read.sources)
         return session
 
     async def begin(session: GraphSession) -> ProposedCall:
-        await offload(session.lease.questions.load_all)
-        try:
-            if (resume := questions.answer_in(session.lease)) is not None:
-                await _take_own(session, resume, task)
-        except Refused as refusal:
-            questions.refusal = str(refusal)
-        return await offload(HostConversation(session, request, call).begin)
+        if session.lease.questions.end:  # or there is none to answer
+            try:
+                if (resume := await offload(questions.answer_in, session.lease)) is not None:
+                    await _take_own(session, resume, task)
+            except Refused as refusal:
+                questions.refusal = str(refusal)
+        conversation = HostConversation(session, request, call)
+        return await offload(conversation.begin, read, for_a_loop=not blocking())
 
-    with transcripts.borrowed(state["messages"], request, place_of(request)) as sources:
+    with transcripts.borrowed(state["messages"], request, place_of(request)) as read:
         session, outcome = await guard_call(setup, thread_id, caller, begin, make)
     if isinstance(outcome, Question):
         schema = answer_schema(outcome.id, outcome.kind, outcome.allowed)
@@ -84,10 +83,16 @@ async def run_call(
     return with_finding(session, message, outcome.finding) if outcome.finding else message
 
 
+def _locate(setup: Setup, state: Mapping[str, Any]) -> tuple[Request, str | None]:
+    """The call's request, and the guard's thread if it has one yet."""
+    request = request_of_a_call(setup, state)
+    return request, claimed_thread(setup, checked_id("thread_id", request.thread_id))
+
+
 async def _take_own(session: Session, resume: Any, task: str) -> None:
     """Calls that run side by side are all handed every answer that is keyed by an interrupt."""
     others: set[str] = set()
-    for question in session.lease.questions.values():
+    for question in await offload(session.lease.questions.values):
         own, ids = _interrupt_id(question, task), {n for n in question.names if " " not in n}
         # Of several calls that wait for one question, the first to run takes its answer.
         is_mine = own in ids and (len(ids) == 1 or question.state == "open")

@@ -19,6 +19,7 @@ from surefoot.writes import ProposedCall, add_guest, begin_task
 
 from ..hosts import answers_by_interrupt_id
 from .requests import Request, is_sub_agent, nodes_above
+from .transcripts import ReadSoFar
 
 SEEN = "surefoot_seen"
 _TOP = "top"
@@ -52,7 +53,7 @@ class HostConversation(TaskConversation):
         self._reply, self._place = session.transcript.latest, place_of(request)
         self._of_siblings: set[str] = set()  # the earlier subjects that those calls take up
 
-    def begin(self) -> ProposedCall:
+    def begin(self, read: ReadSoFar, *, for_a_loop: bool) -> ProposedCall:
         """It blocks, to read all that the gate will look up."""
         session, call, task_id = self._session, self._call, self._task_id()
         stored = session.lease.find_task(task_id)
@@ -61,13 +62,25 @@ class HostConversation(TaskConversation):
         if session.caller and self._is_reworded(stored):
             add_guest(session.lease, session.caller)
         if session.setup.tools[call["name"]].writes:
-            session.unseen = self._unseen()
+            session.unseen = self._unseen(read.write_ids(session.lease))
         session.lease.load(subject := str(self._subject(self._reply.head, call)))
         # A person's decision outlasts the checkpoints that held the call which it was about.
         if (earlier := self._share_out_lost_calls()) and not self._is_recorded(subject):
             session.lease.load(earlier)
             subject = earlier if session.lease.questions_about(earlier) else subject
+        if for_a_loop:
+            self._load_for_a_loop()
         return ProposedCall(subject, call["name"], call["args"], self, str(call["id"]))
+
+    def _load_for_a_loop(self) -> None:
+        """Read what would be read when it is wanted, since an event loop must not wait for that."""
+        session, tool = self._session, self._session.setup.tools[self._call["name"]]
+        lease, task_id = session.lease, session.task.id
+        lease.questions.with_objections()
+        lease.questions.about(f"credentials:{task_id}")
+        hooks = tool.policy, tool.version, tool.summary, tool.lookup, tool.verify
+        if session.setup.policy or any(hooks) or "op" in tool.hidden.values():
+            lease.load_task(task_id)  # for `op.task`
 
     def _is_reworded(self, stored: TaskRecord | None) -> bool:
         """Other middleware may have redacted the message, or the caller may have edited it."""
@@ -101,10 +114,10 @@ class HostConversation(TaskConversation):
         lease = self._session.lease
         return bool(lease.write_for(subject) or lease.questions_about(subject))
 
-    def _unseen(self) -> set[str]:
+    def _unseen(self, write_ids: set[str]) -> set[str]:
         session, writes = self._session, self._session.lease.operations
-        writes.load("id", ids := writes.ids_since(0).difference(session.state.get(SEEN, ())))
-        unlisted = [writes[each] for each in ids]
+        writes.load("id", ids := write_ids.difference(session.state.get(SEEN, ())))
+        unlisted = [write for each in ids if (write := writes.get(each))]
         # Pruning leaves the host's checkpoints, so even a pruned task can be replayed.
         pruned, task_id = session.lease.thread.pruned, session.task.id
         replayable = {e.id for e in unlisted if e.position >= pruned or e.task_id == task_id}

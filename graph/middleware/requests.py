@@ -7,7 +7,7 @@ from functools import partial
 from hmac import compare_digest
 from typing import Any, NamedTuple, TypedDict
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langgraph.config import get_config
 
 from surefoot.core import Identity, digest
@@ -18,6 +18,7 @@ from ..hosts import host_identity, is_made_up
 from .threads import thread_of
 
 REQUEST = "surefoot_request"
+_NOT_SAID = {AIMessage, ToolMessage}
 
 
 class Request(NamedTuple):
@@ -72,8 +73,8 @@ def _is_from_a_person(message: BaseMessage) -> bool:
 
 
 def _last_from_a_person(state: Mapping[str, Any]) -> BaseMessage | None:
-    # By its type first, since `isinstance` is slow to say no for a pydantic model.
-    said = (each for each in reversed(state["messages"]) if each.type not in ("ai", "tool"))
+    # By its class first, since `isinstance` is slow to say no for a pydantic model.
+    said = (each for each in reversed(state["messages"]) if type(each) not in _NOT_SAID)
     return next(filter(_is_from_a_person, said), None)
 
 

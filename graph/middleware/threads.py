@@ -10,23 +10,27 @@ from surefoot.tools import offload
 
 def thread_of(setup: Setup, host_thread: str) -> str:
     """The first guard to be called takes the host's id. Any other gets "<that id>/<its name>"."""
+    return claimed_thread(setup, host_thread) or host_thread
+
+
+def claimed_thread(setup: Setup, host_thread: str) -> str | None:
+    """`thread_of`, or None while the host's id is still free for any guard to take."""
     journal, beside = setup.journal, f"{host_thread}/{setup.name}"
     if (own := journal.thread(beside)) and own.rules == OF_A_GUARD:  # a node's is named alike
         return beside
-    first = journal.thread(host_thread)
-    if first is None or first.rules != OF_A_GUARD or first.agent == setup.name:
+    if (first := journal.thread(host_thread)) is None:
+        return None
+    if first.rules != OF_A_GUARD or first.agent == setup.name:
         return host_thread
     _refuse_if_renamed(setup, first)
     return beside
 
 
-async def claimed_thread(setup: Setup, host_thread: str, owner: Identity | None) -> str:
+async def claim(setup: Setup, host_thread: str, owner: Identity | None) -> str:
     """Two guards can be called at once, so the id is taken before either relies on it."""
-    if await offload(setup.journal.thread, host_thread) is None:
-        make = partial(Session, setup, caller=owner)
-        async with SessionOpener(setup, host_thread, owner, make, creates=True, queues=True):
-            pass
-    return await offload(thread_of, setup, host_thread)
+    make = partial(Session, setup, caller=owner)
+    async with SessionOpener(setup, host_thread, owner, make, creates=True, queues=True):
+        return await offload(thread_of, setup, host_thread)
 
 
 def _refuse_if_renamed(setup: Setup, thread: Thread) -> None:

@@ -1,13 +1,17 @@
 """How much a guard asks of its database for one call, early in a thread and late."""
 
+import asyncio
+import threading
 from collections import Counter
 
 import pytest
+from langchain.agents.middleware import before_model
 from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from middleware_hosts import Bank, reply
-from support import say, thread
+from support import answer, results, say, thread
 
-from surefoot import Allow, Deny, Inspector, read_tool
+from surefoot import Allow, Deny, Guard, Inspector, read_tool, write_tool
 from surefoot.context import Transcript
 
 pytestmark = pytest.mark.both_databases
@@ -127,6 +131,91 @@ def test_nor_do_words_that_the_keeper_of_the_history_has_changed_in_place(bank):
     out["messages"][0].content = "Pay."
     out = agent.invoke({"messages": [*out["messages"], HumanMessage("The last.")]}, thread())
     assert "__interrupt__" in out and bank.paid[-1] == "A12"
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_nor_does_a_result_that_other_middleware_has_cleared(bank, in_place):
+    @read_tool
+    def oldest(invoice: str) -> dict:
+        """Find the invoice before this one."""
+        return {"invoice": "B7", "next": "B8"}
+
+    @before_model
+    def clear(state, runtime):
+        if len(messages := state["messages"]) > 4:
+            cleared = messages[2] if in_place else messages[2].model_copy()
+            cleared.content = "Cleared."
+            return {"messages": [cleared]}
+
+    replies = [reply("A", name="oldest"), reply("B7"), reply("B8")]
+    agent = bank.agent(replies, bank.guard(oldest, sensitive=["invoice"]), before=[clear])
+    assert "__interrupt__" in agent.invoke(say(), thread()) and bank.paid == ["B7"]
+
+
+def test_nor_does_another_branch_of_the_thread(bank):
+    replies = [reply("A"), "Paid.", reply("B7"), "Paid.", reply("B8")]
+    agent = bank.agent(replies, bank.guard(sensitive=["invoice"]))
+    agent.invoke(say("Pay A."), thread())
+    fork = agent.get_state(thread()).config
+    agent.invoke(say("Pay B7, and later B8."), thread())
+    assert "__interrupt__" in agent.invoke(say("Go on."), fork) and bank.paid == ["A", "B7"]
+
+
+def test_a_write_from_another_process_is_noticed_between_two_calls(bank):
+    saver = InMemorySaver()
+    here = bank.agent(
+        [reply("A"), "Paid.", reply("B")], bank.guard(repeatable=True), checkpointer=saver
+    )
+    there = bank.agent([reply("B")], bank.guard(repeatable=True), checkpointer=saver)
+    here.invoke(say("Pay A."), thread())
+    there.invoke(say("Pay B."), thread(), interrupt_before=["model"])
+    before = there.get_state(thread()).config
+    there.invoke(None, thread())
+    assert results(here.invoke(None, before))[-1] == '{"number": 2}' and bank.paid == ["A", "B"]
+
+
+def test_calls_side_by_side_do_not_each_read_the_thread_again(bank, monkeypatch):
+    together = threading.Barrier(2, timeout=10)
+    meet = read_tool(lambda invoice: together.wait(), name="meet")
+    agent = bank.agent([reply(f"A{n}", f"B{n}", name="meet") for n in range(6)], bank.guard(meet))
+    read, add = [], Transcript.add
+    monkeypatch.setattr(Transcript, "add", lambda *given: (read.append(given), add(*given)))
+    agent.invoke(say(), thread())
+    assert len(read) == 2 * (1 + 6 + 2 * 5)  # the request, the replies and all but the last results
+
+
+@pytest.mark.parametrize("has_hook", [False, True])
+def test_the_middleware_never_reads_the_database_on_the_event_loop(bank, monkeypatch, has_hook):
+    async def policy(op):
+        return Allow() if len(op.task.operations) <= len(op.task.decisions) else Deny("Unasked.")
+
+    async def converse():
+        for words, given in (
+            ("Pay A and B.", "approve"),
+            ("Pay C.", "reject"),
+            ("Pay D.", "approve"),
+        ):
+            out = await agent.ainvoke(say(words), thread())
+            while "__interrupt__" in out:
+                out = await agent.ainvoke(answer(out, given), thread())
+
+    def watched():
+        threads.add(threading.current_thread())
+        return reading()
+
+    pay = write_tool(
+        lambda invoice: None, name="pay", approval=True, policy=policy if has_hook else None
+    )
+    guard, threads = Guard([pay, look], database=bank.database), set()
+    looks = reply("A", name="look")
+    agent = bank.agent(
+        [reply("A"), reply("B"), looks, "Paid.", reply("C"), "No.", reply("D")], guard
+    )
+    reading = guard.setup.journal.database.reading
+    monkeypatch.setattr(guard.setup.journal.database, "reading", watched)
+    asyncio.run(converse())
+    assert threads and threading.current_thread() not in threads
+    assert len(Inspector(bank.database).timeline("t").operations) == 3
 
 
 def test_a_hook_in_the_middleware_is_given_the_requests_earlier_writes(long_request):
