@@ -29,5 +29,6 @@ from .transcript import (
     result,
     value_of,
 )
+from .values import text_of
 from .views import REASONING_FIELDS, message_tokens
 from .window import Request, Window

@@ -9,7 +9,7 @@ import re
 from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import filterfalse, islice
 
 from langchain_core.messages import ToolCall, ToolMessage
 
@@ -18,7 +18,7 @@ from surefoot.tools import Tool
 
 from .layout import Layout
 from .transcript import Outcome, Step, Transcript, Trust, mark
-from .values import Values, is_fact, quoted, values_of
+from .values import Values, is_fact, quoted, text_of, values_of
 
 _HEADER = (
     "[harness] Steps 1-{} are summarised here; recall has them in full. "
@@ -44,9 +44,11 @@ class _Line:
     labelled: bool = False  # whether ids and names come with their fields
 
     def __str__(self) -> str:
+        if not self.kept:
+            return self.head
         forms = {self.prose: self.prose, **self.values.every}
         found = [forms[part] if self.labelled else part for part in forms if part in self.kept]
-        return " ".join([self.head, "→", *found]) if found else self.head
+        return " ".join([self.head, "→", *found])
 
 
 class _Record:
@@ -83,8 +85,8 @@ class _Record:
     def detail(self, line: _Line, parts: Iterable[str], floor: float, *, again: bool) -> None:
         """Add what a line's call found. `again` includes what another line already lists."""
         shown = line.kept if again else self._listed
-        for part in parts if self.left > floor else ():
-            if part and part not in shown and part not in line.about:
+        for part in filterfalse(shown.__contains__, parts) if self.left > floor else ():
+            if part and part not in line.about:
                 if not self._pay(count_tokens(part), floor):
                     return
                 line.kept.add(part)
@@ -92,7 +94,7 @@ class _Record:
 
     def label(self, line: _Line) -> None:
         forms = line.values.every
-        longer = (forms[part].removesuffix(part) for part in line.kept & forms.keys())
+        longer = (forms[part].removesuffix(part) for part in line.kept if part in forms)
         line.labelled = self._pay(sum(map(count_tokens, filter(None, longer))), 0)
 
     def __str__(self) -> str:
@@ -229,7 +231,7 @@ def _call_line(step: Step, index: int, message: ToolMessage) -> _Line:
 
 
 def _describe(step: Step, index: int, message: ToolMessage) -> _Line:
-    noted, text, call = mark(message), str(message.text), step.calls[index]
+    noted, text, call = mark(message), text_of(message), step.calls[index]
     parts = [f"#{step.number}", action(call, 120 if "op" in noted else 80)]
     if "state" in noted:
         parts.append(f"[write: {noted['state']}]")

@@ -1,7 +1,9 @@
 """The parts of a result that a later call is likely to need letter for letter."""
 
+import json
 import re
 from functools import cache
+from math import isfinite
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -22,6 +24,7 @@ _LONGEST_DATA = 200_000
 _LONGEST_NAME = 32
 _MOST_FROM_TEXT = 12
 _MOST_FROM_DATA = 1000
+_in_quotes = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Values(NamedTuple):
@@ -46,6 +49,11 @@ def is_fact(message: BaseMessage) -> bool:
     return getattr(message, "status", None) == "success" and not doubted
 
 
+def text_of(message: BaseMessage) -> str:
+    """`str(message.text)` would copy a long result twice."""
+    return message.content if isinstance(message.content, str) else str(message.text)
+
+
 def values_in(text: str) -> Values:
     data = from_text(text) if len(text) <= _LONGEST_DATA else text
     structured = not isinstance(data, str) and not too_deep(data)
@@ -60,14 +68,15 @@ def values_in(text: str) -> Values:
 
 def values_of(step: Step, text: str) -> Values:
     """Of a text in `step`, which keeps them."""
-    if (known := step.derived.get(key := ("values", hash(text)))) is None:
+    key = "values", hash(text[: _LONGEST_DATA + 1])  # the rest makes no difference
+    if (known := step.derived.get(key)) is None:
         known = step.derived[key] = values_in(text)
     return known
 
 
 def quoted(text: str, length: int) -> str:
     """On one line and in quotes, so that it cannot pose as a line of the record."""
-    return to_text([shorten(" ".join(text[: length * 4].split()), length)])[1:-1]
+    return _in_quotes(shorten(" ".join(text[: length * 4].split()), length))
 
 
 def _is_id(word: str) -> bool:
@@ -76,7 +85,8 @@ def _is_id(word: str) -> bool:
 
 def _word(value: Any, length: int = _LONGEST_NAME) -> str:
     if not isinstance(value, str):
-        return str(value) if type(value) is int else to_text(value)
+        is_number = type(value) is int or (type(value) is float and isfinite(value))
+        return str(value) if is_number else to_text(value)
     return value if len(value) <= length and _BARE.fullmatch(value) else quoted(value, length)
 
 

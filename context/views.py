@@ -9,7 +9,7 @@ from surefoot.core import count_tokens, first_tokens, last_tokens, to_text
 
 from .attachments import attachment_kind, attachments_in
 from .transcript import NOTE_LABEL, Step
-from .values import is_fact, values_of
+from .values import is_fact, text_of, values_of
 
 PER_MESSAGE = 5
 _PER_CALL = 15
@@ -149,7 +149,7 @@ def _clipped(message: BaseMessage, limit: int, step: Step) -> BaseMessage:
     """As plain text, since a reply's blocks would repeat its calls in full."""
     attached = [] if isinstance(message, AIMessage) else attachments_in(message)
     kept = attached[: max(limit - 2 * _SMALLEST_PREVIEW, 0) // _PER_ATTACHMENT]
-    text, number = str(message.text), step.number
+    text, number = text_of(message), step.number
     values = values_of(step, text if is_fact(message) else "")
     ids = values.ids if values.structured else ()
     if len(kept) < len(attached):

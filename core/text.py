@@ -99,17 +99,17 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 
 def too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_NESTING):
-        level = [
-            item
-            for parent in level
-            if isinstance(parent, _CONTAINERS)
-            for item in (parent.values() if isinstance(parent, dict) else parent)
-        ]
-        if not level:
+    parents = [value] if isinstance(value, _CONTAINERS) else []
+    for _ in range(MAX_NESTING - 1):
+        if not parents:
             return False
-    return True
+        parents = [
+            item
+            for parent in parents
+            for item in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(item, _CONTAINERS)
+        ]
+    return any(parents)
 
 
 def printable(text: str) -> str:

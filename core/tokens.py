@@ -19,7 +19,7 @@ def count_tokens(text: str) -> int:
         return count_tokens(sample) * len(text) // len(sample)
     data = text.encode(errors="replace")
     dense = data.translate(None, _PROSE)
-    foreign = len(dense.translate(None, _ASCII))
+    foreign = 0 if text.isascii() else len(dense.translate(None, _ASCII))
     return int((len(data) - len(dense)) / 4 + (len(dense) - foreign) / 2 + foreign * 0.4) + 1
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from surefoot.context import Transcript, Trust, mark, value_of
+from surefoot.context import Transcript, Trust, mark, text_of, value_of
 from surefoot.core import Failed, Finding, OverBudget, shorten
 from surefoot.sessions import Cancelled, Postponed
 from surefoot.tools import side_by_side
@@ -26,7 +26,7 @@ async def read_all(run: Run, passes: list[Proposal]) -> None:
     outcomes = await side_by_side([partial(_read, run, passed) for passed in passes])
     for message in (outcome for outcome in outcomes if isinstance(outcome, ToolMessage)):
         run.say(message)
-        shown = {"outcome": mark(message)["outcome"], "result": shorten(message.text, 200)}
+        shown = {"outcome": mark(message)["outcome"], "result": shorten(text_of(message), 200)}
         run.log("results", {"tool": message.name, **shown})
     for outcome in outcomes:
         if isinstance(outcome, Exception):
