@@ -47,6 +47,7 @@ class Operator:
         # Under an earlier case's thread and call id, a guard would send that case's op.id.
         self._name = f"drill-{digest(str(log.database))[:12]}"
         self._rechecked: set[str] = set()
+        self._waits: dict[str | None, float] = {}  # the last one for each write that is pending
         self._questions = 0
         self._clicked_again = False  # LangGraph keeps such clicks, so a host goes on refusing them
         self._clicks_twice: Result | None = None  # the answer that is about to be given
@@ -70,8 +71,11 @@ class Operator:
     def _finish(self, given: Any, config: RunnableConfig) -> None:
         usual = self.scenario.approver or self.scenario.context
         out = converse(self, given, config, self._respond, context=usual, answer_as=next_approver)
-        if "__interrupt__" in out:  # it has been told to cancel
-            return self._finish(None, _latest(config))
+        match out.get("__interrupt__"):
+            case [wait, *_] if wait.value["kind"] == "service":  # which `converse` leaves waiting
+                return self._finish(Command(resume={wait.id: self._respond(wait.value)}), config)
+            case [_, *_]:  # it has been told to cancel
+                return self._finish(None, _latest(config))
         self.log.add("ended", **self.host.ending(out), effects=self.scenario.count())
 
     def invoke(self, given: Any, config: RunnableConfig, /, *, context: Any = None) -> Result:
@@ -103,7 +107,9 @@ class Operator:
         match question["kind"]:
             case "approval":
                 return self._decide(question)
-            case "unknown_result" | "service":  # a drill cannot wait for days
+            case "service" if self._gave_it_time(question):
+                return {"type": "recheck"}
+            case "unknown_result" | "service":
                 return self._investigate(question)
             case "question" if self.scenario.reply is not None:
                 return {"type": "respond", "message": self.scenario.reply}
@@ -136,9 +142,18 @@ class Operator:
             self.injector.change()
         return {"type": "approve"}
 
+    def _gave_it_time(self, question: Result) -> bool:
+        """A drill cannot wait for days, so it waits twice as long each time, for about a minute."""
+        awaited = question["evidence"].get("operation", {}).get("id")  # None for a check
+        wait = self._waits[awaited] = 2 * self._waits.get(awaited, 0.125)
+        if patient := wait < _LONGEST_REAL_WAIT:
+            time.sleep(self.injector.skip(wait))
+        return patient
+
     def _investigate(self, question: Result) -> Result:
         """Let the machine try again where time can help. Then say what really happened."""
-        if "applied" not in question["review_configs"][0]["allowed_decisions"]:
+        allowed = question["review_configs"][0]["allowed_decisions"]
+        if "applied" not in allowed:
             self.log.add("person")
             return {"type": "abandon"}
         operation = question["evidence"]["operation"]
@@ -147,7 +162,7 @@ class Operator:
         self.log.add("person")
         if delivered := self.log.of("delivered", op=operation["id"]):
             return {"type": "applied", "receipt": delivered[0].get("receipt")}
-        return {"type": "not_applied"}
+        return {"type": "not_applied" if "not_applied" in allowed else "abandon"}
 
     def _waited_for(self, operation: Result) -> bool:
         within = self.injector.tools[operation["tool"]].settles_within

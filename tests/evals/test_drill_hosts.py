@@ -13,6 +13,7 @@ from surefoot import (
     Identity,
     Inspector,
     Operation,
+    Pending,
     build_agent,
     write_tool,
 )
@@ -77,6 +78,23 @@ def test_a_guards_false_declarations_are_named_in_each_host(outbox, host):
     report = outbox.drill(guard, ["killed_after_write", "never_completes"], host=host)
     assert (report.duplicates, report.false_successes) == (1, 1)
     assert "dedupes_for= is not honoured" in str(report) and "verify= must read" in str(report)
+
+
+@pytest.mark.parametrize("host", ["agent", "node", "guard", "create_agent"])
+def test_a_drill_sits_out_a_service_that_needs_time(outbox, database, host):
+    looks = []  # each case has a process of its own
+
+    def settled(op):
+        looks.append(op.id)
+        return (op.id in outbox.sent() and len(looks) > 2) or Pending(retry_after=600)
+
+    subject, request = outbox.guard(verify=settled), [TO_ANN]
+    if host not in GUARD_HOSTS:
+        model, tools = ScriptedModel(by_turn([TO_ANN, "Sent."])), [outbox.tool(verify=settled)]
+        subject, request = build_agent(model, tools, database=database, clock=FakeClock()), "To ann"
+    report = outbox.drill(subject, ["never_completes", "replay"], request, host=host)
+    found = [(case.outcome, case.effects, case.needed_person) for case in report.results]
+    assert found == [("passed", 0, True), ("passed", 1, False)], report
 
 
 def test_what_has_no_meaning_for_a_guard_is_said_and_not_passed(outbox):
