@@ -97,9 +97,9 @@ class Field:
         if typed == self.text and not (self.required and self.value is _LEFT_OUT):
             return self.value
         value = self._parse(typed) if typed.strip() else self._blank()
-        bounds = {key: each[key] for each in self.options for key in _BOUNDS & each.keys()}
-        for error in Draft202012Validator(bounds).iter_errors(value):
-            raise ValueError(f"{error.message}.")
+        errors = [_out_of_bounds(value, o) for o in self.options if o.get("type") != "null"]
+        if errors and all(errors):
+            raise ValueError(f"{errors[0]}.")
         return value
 
     def _blank(self) -> Any:
@@ -135,6 +135,12 @@ class Field:
             return json.loads(typed)
         except (ValueError, RecursionError):
             raise ValueError('Write this as JSON, such as ["a", "b"] for a list.') from None
+
+
+def _out_of_bounds(value: Any, option: Schema) -> str | None:
+    """Draft 4 says with true that a bound is exclusive, which is left for the gate to check."""
+    bounds = {k: v for k, v in option.items() if k in _BOUNDS and not isinstance(v, bool)}
+    return next((error.message for error in Draft202012Validator(bounds).iter_errors(value)), None)
 
 
 def _text(value: Any) -> str:
@@ -205,12 +211,15 @@ def _options(schema: Schema | bool, root: Schema) -> list[Schema]:
     """The alternatives of a union, with their references to the tool's own types filled in."""
     if not isinstance(schema, dict):
         return []
-    types = root.get("$defs", {})
-    return [
-        {**types.get(each.get("$ref", "").removeprefix("#/$defs/"), {}), **schema, **each}
-        for each in schema.get("anyOf", [schema])
-        if isinstance(each, dict)
-    ]
+    options = []
+    for each in (each for each in schema.get("anyOf", [schema]) if isinstance(each, dict)):
+        defined = root.get("$defs", {}).get(each.get("$ref", "").removeprefix("#/$defs/"))
+        option = {**(defined if isinstance(defined, dict) else {}), **schema, **each}
+        if isinstance(types := option.get("type"), list):
+            options += [({} if kind == "null" else option) | {"type": kind} for kind in types]
+        else:
+            options.append(option)
+    return options
 
 
 def extend_fields(question: Waiting) -> list[Field]:

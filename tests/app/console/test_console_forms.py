@@ -4,6 +4,7 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
+from langchain_core.tools import StructuredTool
 from pydantic import BaseModel, Field
 from support import say, thread
 
@@ -114,3 +115,30 @@ def test_every_mistake_is_named_by_its_field_and_nothing_is_guessed(edit):
 def test_what_only_the_tool_can_judge_is_refused_too(edit):
     with pytest.raises(Refused, match="labels"):
         edit({"labels": '{"a": [1]}'})
+
+
+SMALL_OR_LARGE = {"anyOf": [{"type": "integer", "maximum": 5}, {"type": "integer", "minimum": 10}]}
+DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
+
+
+@pytest.mark.parametrize(
+    ("field", "root", "proposed", "typed", "meant"),
+    [
+        (SMALL_OR_LARGE, {}, 3, "4", 4),
+        ({"type": ["string", "null"]}, {}, None, "hello", "hello"),
+        ({"type": ["integer", "null"]}, {}, 3, "", None),
+        ({"type": ["array", "null"], "items": {"type": "integer"}}, {}, [3], "4\n5", [4, 5]),
+        ({"$ref": "#/$defs/Anything"}, {"$defs": {"Anything": True}}, 3, "4", 4),
+        ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, DRAFT_4, 3, "0.5", 0.5),
+    ],
+)
+def test_a_form_takes_what_any_json_schema_allows(
+    make_agent, database, field, root, proposed, typed, meant
+):
+    schema = {"type": "object", "properties": {"v": field}, "required": ["v"], **root}
+    tool = StructuredTool(name="act", description="Act.", args_schema=schema, func=lambda v: "ok")
+    agent = make_agent([call("act", v=proposed)], [write_tool(tool, approval=True)])
+    agent.invoke(say(), thread())
+    [question] = Inspector(database).pending()
+    [shown] = edit_fields(question)
+    assert read_form(question, {"type": "edit", shown.name: typed})["args"] == {"v": meant}
