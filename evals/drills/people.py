@@ -74,7 +74,7 @@ class Operator:
         match out.get("__interrupt__"):
             case [wait, *_] if wait.value["kind"] == "service":  # which `converse` leaves waiting
                 return self._finish(Command(resume={wait.id: self._respond(wait.value)}), config)
-            case [_, *_]:  # it has been told to cancel
+            case [_, *_]:  # it has been told to cancel, or needs its requester
                 return self._finish(None, _latest(config))
         self.log.add("ended", **self.host.ending(out), effects=self.scenario.count())
 
@@ -111,6 +111,8 @@ class Operator:
                 return {"type": "recheck"}
             case "unknown_result" | "service":
                 return self._investigate(question)
+            case "credentials" if self.scenario.context and self.scenario.context.credentials:
+                return None  # the approver lacks them, so it is for the requester to go on
             case "question" if self.scenario.reply is not None:
                 return {"type": "respond", "message": self.scenario.reply}
             case "question" if self.plan.fault is None:

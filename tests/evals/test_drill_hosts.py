@@ -97,6 +97,18 @@ def test_a_drill_sits_out_a_service_that_needs_time(outbox, database, host):
     assert found == [("passed", 0, True), ("passed", 1, False)], report
 
 
+@pytest.mark.parametrize("host", ["agent", "node", "create_agent"])
+def test_the_requester_comes_back_with_credentials_that_the_approver_lacks(outbox, database, host):
+    subject, request = outbox.guard(approval=True), [TO_ANN]
+    if host not in GUARD_HOSTS:
+        model, tools = ScriptedModel(by_turn([TO_ANN, "Sent."])), [outbox.tool(approval=True)]
+        subject, request = build_agent(model, tools, database=database), "To ann"
+    sam = Identity("acme", "sam", credentials={"token": "sams-own-token"})
+    people = {"context": sam, "approver": Identity("acme", "dana")}
+    report = outbox.drill(subject, ["double_approval"], request, host=host, **people)
+    assert [(case.outcome, case.effects) for case in report.results] == [("passed", 1)], report
+
+
 def test_what_has_no_meaning_for_a_guard_is_said_and_not_passed(outbox):
     faults = ["never_completes", "fork", "reworded_fork", "continue_after_crash"]
     report = outbox.drill(outbox.guard(repeatable=True), faults)
