@@ -132,6 +132,7 @@ class Worker:
         return {
             "status": out["status"],
             "reason": out["reason"],
+            "refused": out.get("refused"),
             "interrupts": [asdict(each) for each in out.get("__interrupt__", ())],
             "checkpoint_id": latest and latest.checkpoint["id"],
         }

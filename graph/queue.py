@@ -132,6 +132,8 @@ class Job:
         address = {"thread_id": self.thread_id, "checkpoint_id": outcome["checkpoint_id"]}
         values = agent.get_state({"configurable": address}).values
         result = {key: values[key] for key in agent.output_channels if key in values}
+        if refused := outcome.get("refused"):  # it is no part of the stored state
+            result["refused"] = refused
         if outcome["interrupts"]:
             result["__interrupt__"] = [Interrupt(**each) for each in outcome["interrupts"]]
         return {**result, "status": Status(outcome["status"]), "reason": outcome["reason"]}

@@ -60,6 +60,7 @@ def test_a_task_and_its_answer_submitted_twice_each_make_one_draft(rig, cluster)
 
     first, second = (asyncio.run(each.aresult(60)) for each in answers)
     assert first["status"] == second["status"] == "succeeded"
+    assert "refused" not in first and second["refused"]
     assert first["messages"] == rig.queue.agent.get_state(thread(WITH_KEY)).values["messages"]
     assert len(rig.desk.drafts(WITH_KEY)) == 1
     assert job.poll() == out == rig.queue.job(thread(WITH_KEY), job.id).poll()
