@@ -81,6 +81,26 @@ class Ownership:
                 del self.journal.leases[self.thread.id]
             self._unlock()
 
+    def append(self) -> bool:
+        """Save what has been logged since `release`, unless anyone has touched the thread since.
+
+        It needs no lock, since the next owner reads the thread in the transaction that takes it.
+        """
+        with self._mutex:
+            as_left = replace(self._saved, counted=self._saved.steps)
+            # The epoch alone would not tell a thread that was pruned and has begun anew.
+            if self.journal.thread(as_left.id) != as_left:
+                return False
+            self._saved, self.thread = as_left, replace(self.thread, counted=as_left.counted)
+            self._released = False
+            try:
+                self.commit(lambda session: count_tasks(session, self.thread))
+            except ThreadBusy:
+                return False
+            finally:
+                self._released = True
+            return True
+
     def commit(
         self, action: Callable[[Session], T] | None = None, *, durable: bool = False
     ) -> T | None:

@@ -135,6 +135,11 @@ class Session:
     async def end_step(
         self, node: str, trigger: str, status: str, reason: str | None, started: float
     ) -> None:
+        await self.announce(self.log_step(node, trigger, status, reason, started))
+
+    def log_step(
+        self, node: str, trigger: str, status: str, reason: str | None, started: float
+    ) -> Event:
         """Queue the step's record, and put the task into `status`. `started` is a `steady` time."""
         event = Event(
             thread_id=self.thread_id,
@@ -149,6 +154,9 @@ class Session:
         )
         self.detail = {}
         self.lease.log(event, reason)
+        return event
+
+    async def announce(self, event: Event) -> None:
         if self.setup.on_event:
             brief = {key: value for key, value in event.detail.items() if key != WHOLE_READ}
             await self.notify(self.setup.on_event, vars(event) | {"detail": brief})

@@ -267,9 +267,5 @@ async def guard_call(
         show_what_waits(session)
     if isinstance(outcome, Proposal):
         outcome = await guarded.read(outcome)
-        async with locked() as after:
-            after.detail = session.detail
-            after.lease.set_task(session.task)
-            await Guarded(after, call.conversation).end("execute", "observed", outcome)
-            show_what_waits(after)
+        await guarded.end_read(outcome, locked)
     return session, outcome

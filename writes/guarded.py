@@ -1,10 +1,12 @@
 """One call through every phase, for a host that has no graph to take it from one to the next."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from surefoot.core import PAUSE_FOR, OperationState, Status, shorten
 from surefoot.journal import WHOLE_READ, Entry, Question, QuestionState
-from surefoot.sessions import Cancelled, MissingCredentials, Session
+from surefoot.sessions import Cancelled, MissingCredentials, Session, SessionOpener
 from surefoot.tools import offload
 
 from .gate import screen, still_passed
@@ -126,7 +128,7 @@ class Guarded:
                 await self.end("policy_gate", "interrupted", _CANCELLED)
 
     async def read(self, passed: Proposal) -> Read:
-        """It saves nothing, so the session may have ended. `end` records it in another."""
+        """It saves nothing, so the session may have ended. `end_read` records it."""
         session = self._session
         try:
             got = await read(session, passed)
@@ -138,6 +140,21 @@ class Guarded:
         if isinstance(got, Refusal) or not passed.tool.verify:
             return Read(passed, got)
         return Read(passed, got, await confirm_read(session, passed, got.result.data))
+
+    async def end_read(self, outcome: Read, locked: Callable[[], SessionOpener[Any]]) -> None:
+        """The thread is locked again only if someone else has used it during the read."""
+        session, detail = self._session, self._session.detail
+        step = "execute", "observed", *_ending(outcome), self._started
+        event = session.log_step(*step)
+        show_what_waits(session)
+        if await offload(session.lease.append):
+            await session.announce(event)
+            return
+        async with locked() as after:
+            after.detail = detail
+            after.lease.set_task(session.task)
+            await after.end_step(*step)
+            show_what_waits(after)
 
     async def _step(
         self, node: str, trigger: str, status: Status = Status.RUNNING, reason: str | None = None
@@ -154,9 +171,13 @@ class Guarded:
         return question
 
     async def end(self, node: str, trigger: str, outcome: CallOutcome) -> CallOutcome:
-        reason = "cancelled" if outcome is _CANCELLED else as_result(outcome).status
-        await self._step(node, trigger, _ENDS_AS.get(reason, Status.FAILED), reason)
+        await self._step(node, trigger, *_ending(outcome))
         return outcome
+
+
+def _ending(outcome: CallOutcome) -> tuple[Status, str]:
+    reason = "cancelled" if outcome is _CANCELLED else as_result(outcome).status
+    return _ENDS_AS.get(reason, Status.FAILED), reason
 
 
 def show_what_waits(session: Session) -> None:

@@ -34,6 +34,7 @@ from surefoot import (
     write_tool,
 )
 from surefoot.evals import Fault
+from surefoot.journal import Lease
 
 pytestmark = pytest.mark.both_databases
 
@@ -261,6 +262,46 @@ def test_reads_of_one_thread_run_side_by_side_and_are_recorded(bank):
         assert [read.value for read in reads] == [True, True]
     steps = Inspector(bank.database).timeline("t").steps
     assert sorted(step["node"] for step in steps) == ["execute"] * 2 + ["policy_gate"] * 2
+
+
+@pytest.mark.parametrize("moment", ["never", "during the read", "as it is saved"])
+def test_a_read_is_recorded_once_whoever_takes_its_thread(bank, clock, monkeypatch, moment):
+    def look():
+        clock.skip(7)
+        if moment == "during the read":
+            pay(guard, "c1")
+        elif moment == "as it is saved":
+            monkeypatch.setattr(Lease, "commit", overtaken)
+
+    def overtaken(*args, **options):
+        monkeypatch.undo()
+        pay(guard, "c1")
+        return Lease.commit(*args, **options)
+
+    events = []
+    guard = bank.guard(read_tool(look), on_event=events.append)
+    assert guard.call("look", {}, thread_id="t", call_id="r").status == "done"
+    inspector = Inspector(bank.database)
+    steps = inspector.timeline("t").steps
+    calls = ["r", "r"] if moment == "never" else ["r", "c1", "c1", "r"]
+    assert [(s["step"], s["task_id"]) for s in steps] == list(enumerate(calls, 1))
+    assert [(e["step"], e["task_id"]) for e in events] == list(enumerate(calls, 1))
+    assert steps[-1]["latency"] >= 7 and not any(step["error"] for step in steps)
+    assert inspector.stats().steps.total == len(calls)
+
+
+def test_a_read_is_not_recorded_in_a_thread_that_another_tenant_has_begun_anew(bank):
+    def look(prunes: bool) -> str:
+        """Look."""
+        if prunes:
+            assert Inspector(bank.database).prune(0).threads == 1
+            guard.call("look", {"prunes": "?"}, thread_id="t", call_id="b", context={"tenant": "b"})
+        return "Private."
+
+    guard = bank.guard(read_tool(look))
+    with pytest.raises(AccessDenied):
+        guard.call("look", {"prunes": True}, thread_id="t", call_id="a", context={"tenant": "a"})
+    assert len(Inspector(bank.database).timeline("t").steps) == 1
 
 
 def test_a_guard_and_an_agent_never_share_a_thread(bank, make_agent):

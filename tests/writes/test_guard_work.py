@@ -53,8 +53,8 @@ def work_of(monkeypatch):
     return watch
 
 
-@pytest.mark.parametrize(("tool", "flushes"), [("pay", 2), ("look", 0)])
-def test_a_call_takes_four_commits_however_many_came_before(bank, work_of, tool, flushes):
+@pytest.mark.parametrize(("tool", "commits", "flushes"), [("pay", 4, 2), ("look", 3, 0)])
+def test_a_call_takes_few_commits_however_many_came_before(bank, work_of, tool, commits, flushes):
     guard = bank.guard(look)
     work, calls = work_of(guard), []
     for n in range(12):
@@ -63,7 +63,7 @@ def test_a_call_takes_four_commits_however_many_came_before(bank, work_of, tool,
         calls.append(work.copy())
         work.clear()
     assert calls[-1] == calls[2]
-    assert (calls[-1]["commits"], calls[-1]["flushes"]) == (4, flushes)
+    assert (calls[-1]["commits"], calls[-1]["flushes"]) == (commits, flushes)
 
 
 def test_a_read_in_the_middleware_reads_no_more_rows_late_in_a_request(bank, work_of):
