@@ -113,8 +113,8 @@ def release(session: Session, operation_id: str) -> None:
 def prune_counters(session: Session, before: float, *, writes: bool) -> None:
     """Delete those that were empty by then. What still counts outlasts the record of its write."""
     emptied = "DELETE FROM surefoot_counters WHERE expires_at <= ? RETURNING id"
-    gone = session.execute(emptied, [before])
-    session.run_many("DELETE FROM surefoot_reservations WHERE counter = ?", gone)
+    for gone in session.execute(emptied, [before]):
+        session.run("DELETE FROM surefoot_reservations WHERE counter = ?", gone)
     if writes:  # the same call can be made again, and would then seem to have its room already
         session.run(
             "UPDATE surefoot_reservations SET operation_id = NULL WHERE operation_id IS NOT NULL "

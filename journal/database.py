@@ -8,27 +8,32 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from langgraph.checkpoint.base import BaseCheckpointSaver
 
+Rows = list[tuple[Any, ...]]
 Unlock = Callable[[], None]
 
 
 class Session(Protocol):
-    """A connection in use. Statements mark their parameters with `?`."""
+    """A connection in use. Statements mark their parameters with `?`, and run in the order given.
+
+    `execute` and `change` wait for their answer. The others let a statement share a round trip with
+    later ones, so its error may be raised by any later call, or as the session ends.
+    """
 
     # Adds a row to `table` for each number in a JSON list, followed by `more`, if it is new.
     insert_for_each: str
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows: ...
 
     def change(self, sql: str, parameters: Sequence[Any]) -> bool:
         """Whether the statement changed any row."""
 
-    def run(self, sql: str, parameters: Sequence[Any] = ()) -> None:
-        """For a statement with no answer to wait for, which can share the next one's round trip.
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> None: ...
 
-        It still runs in its turn, but its error may be raised as late as the session's end.
-        """
+    def ask(self, sql: str, parameters: Sequence[Any]) -> Callable[[], Rows]:
+        """Call the result for the rows, within the session or after its end."""
 
-    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+    def require(self, sql: str, parameters: Sequence[Any], unmet: Callable[[], Exception]) -> None:
+        """If this UPDATE finds no row, no later statement runs, and `unmet()` is raised."""
 
     @property
     def saver(self) -> "BaseCheckpointSaver[Any]":

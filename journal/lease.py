@@ -17,7 +17,6 @@ from .records import (
     OPERATIONS,
     QUESTIONS,
     REQUESTS,
-    TASKS,
     Declaration,
     Entry,
     FrozenCall,
@@ -27,7 +26,7 @@ from .records import (
     TaskRecord,
 )
 from .table import to_json
-from .thread_rows import MAY_BE_LIVE, OPEN_WRITE, FrozenCalls, Questions, Writes
+from .thread_rows import MAY_BE_LIVE, OPEN_WRITE, FrozenCalls, Questions, Writes, load_together
 from .value_index import change_write, index_long_receipts, index_write
 
 _ASKED_OF_A_TASK = ("budget", "checks", "credentials")  # each starts a subject
@@ -36,19 +35,27 @@ _WHAT_THERE_IS = """SELECT
     (SELECT COALESCE(MAX(position) + 1, 0) FROM surefoot_operations WHERE thread_id = ?),
     (SELECT COALESCE(MAX(position) + 1, 0) FROM surefoot_questions WHERE thread_id = ?)
 """
+# The task's cancel, and whether the gate had not seen the latest write with this key.
+_IN_THE_WAY = """SELECT
+    (SELECT cancel FROM surefoot_tasks WHERE thread_id = ? AND id = ?),
+    EXISTS (
+        SELECT 1 FROM surefoot_operations WHERE business_key = ? AND occurrence >= ? AND id <> ?
+    )
+"""
 
 
 class Lease(Ownership):
     """It begins with the open writes and the live questions, and reads the rest as it needs it."""
 
-    def _read_at_first(self, session: Session) -> None:
-        of_thread = self.journal.database, self.thread.id
-        [(frozen, written, asked)] = session.execute(_WHAT_THERE_IS, [self.thread.id] * 3)
-        self.operations = Writes(*of_thread, end=written)
+    def _read_at_first(self, session: Session, thread_id: str) -> None:
+        open_writes = OPERATIONS.ask(session, f"thread_id = ? AND {OPEN_WRITE}", thread_id)
+        live_questions = QUESTIONS.ask(session, f"thread_id = ? AND {MAY_BE_LIVE}", thread_id)
+        [(frozen, written, asked)] = session.execute(_WHAT_THERE_IS, [thread_id] * 3)
+        of_thread = self.journal.database, thread_id
+        self.operations = Writes(*of_thread, open_writes(), end=written)
         self.frozen_calls = FrozenCalls(*of_thread, is_empty=not frozen)
-        self.questions = Questions(*of_thread, end=asked)
-        self.operations.read_open(session, OPEN_WRITE)
-        self.questions.read_open(session, MAY_BE_LIVE)
+        self.questions = Questions(*of_thread, live_questions(), end=asked)
+        self._received: dict[str, Request] = {}
         self.begun: list[str] = []  # the writes whose intents this session has saved
         self.open_operations = self.operations.open
         # An agent waits for one answer at a time. A guard's calls can each wait for their own.
@@ -67,11 +74,13 @@ class Lease(Ownership):
 
     def load(self, *subjects: str) -> None:
         """Read what is recorded about these calls and their writes."""
-        self.operations.load("subject", subjects)
-        self.frozen_calls.load("subject", subjects)
+        asked_about = [*subjects, *(f"blocked:{subject}" for subject in subjects)]
+        load_together(
+            "subject",
+            {self.operations: subjects, self.frozen_calls: subjects, self.questions: asked_about},
+        )
         writes = [entry for subject in subjects for entry in self.operations.about(subject)]
-        about = [*subjects, *(f"blocked:{subject}" for subject in subjects)]
-        self.questions.load("subject", [*about, *(s for e in writes for s in _about_write(e))])
+        self.questions.load("subject", [each for entry in writes for each in _about_write(entry)])
 
     def load_all(self) -> None:
         for rows in (self.operations, self.frozen_calls, self.questions):
@@ -104,6 +113,7 @@ class Lease(Ownership):
 
     def receive(self, request: Request) -> None:
         """Take in a user's message. No approval from before it can be given or used after it."""
+        self._received.setdefault(request.id, REQUESTS.as_stored(request))
         self._queue.append(lambda session: REQUESTS.insert(session, request))
         self.thread = replace(self.thread, status=Status.READY, reason=None)
         self.message_unsaved = True
@@ -112,12 +122,16 @@ class Lease(Ownership):
             if question.answer.get("type") == "not_applied":
                 self.change_question(question, state=QuestionState.WITHDRAWN)
 
-    def has_request(self, message_id: str) -> bool:
+    def _stored_request(self, message_id: str) -> Request | None:
         with self.journal.database.reading() as session:
-            return REQUESTS.first(session, BY_ID, self.thread.id, message_id) is not None
+            return REQUESTS.first(session, BY_ID, self.thread.id, message_id)
+
+    def has_request(self, message_id: str) -> bool:
+        return self._stored_request(message_id) is not None
 
     def request(self, message_id: str) -> Request:
-        found = self.commit(lambda s: REQUESTS.first(s, BY_ID, self.thread.id, message_id))
+        """What came with the message when it was first delivered."""
+        found = self._stored_request(message_id) or self._received.get(message_id)
         return found or Request(thread_id=self.thread.id, id=message_id)
 
     def keep_frozen(self, **fields: Any) -> None:
@@ -173,11 +187,12 @@ class Lease(Ownership):
         self.questions.load("subject", _about_write(entry))
 
         def insert(session: Session) -> bool:
-            if self.meter is None:  # or saving it has just read this
-                asked = f"SELECT MAX(cancel) FROM {TASKS.name} WHERE {BY_ID}"
-                [(cancel,)] = session.execute(asked, [entry.thread_id, entry.task_id])
-                self.cancel = self.cancel or cancel
-            if self.cancel or _overtaken(session, entry):
+            key = [entry.business_key, entry.occurrence, entry.id]
+            [(cancel, overtaken)] = session.execute(
+                _IN_THE_WAY, [entry.thread_id, entry.task_id, *key]
+            )
+            self.cancel = self.cancel or cancel
+            if self.cancel or overtaken:
                 return False
             if not has_room(session, entry, charges, entry.created_clocks):
                 return False
@@ -234,9 +249,3 @@ class Lease(Ownership):
 def _about_write(entry: Entry) -> list[str]:
     """The subjects of the questions about a write, or from the sub-agent that it runs."""
     return [entry.id, f"child:{entry.id}"]
-
-
-def _overtaken(session: Session, entry: Entry) -> bool:
-    """Whether the gate had not seen the latest write with this key."""
-    later = "business_key = ? AND occurrence >= ? AND id <> ?"
-    return bool(OPERATIONS.first(session, later, entry.business_key, entry.occurrence, entry.id))

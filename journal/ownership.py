@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from surefoot.core import Meter, Status, ThreadBusy, uptime
@@ -49,16 +50,15 @@ class Ownership:
             if not thread.epoch:
                 THREADS.insert(session, thread)
             # The lock may have been lost since `thread` was read, and an earlier owner written on.
-            epoch = {"epoch": thread.epoch + 1}
-            if not THREADS.updated(session, epoch, "id = ? AND epoch = ?", thread.id, thread.epoch):
-                raise _taken_over(thread)
-            self.thread = self._saved = THREADS.first(session, "id = ?", thread.id) or thread
-            self._read_at_first(session)
+            _update_own(session, thread, {"epoch": thread.epoch + 1})
+            as_taken = THREADS.ask(session, "id = ?", thread.id)
+            self._read_at_first(session, thread.id)
+        self.thread = self._saved = as_taken()[0]
         # An owner that lets go in good order brings the totals up to date.
         self._after_a_crash = self.thread.counted < self.thread.steps and not thread.dry
         journal.leases[thread.id] = self
 
-    def _read_at_first(self, session: Session) -> None:
+    def _read_at_first(self, session: Session, thread_id: str) -> None:
         """Called in the transaction that takes the thread over."""
 
     @staticmethod
@@ -111,18 +111,19 @@ class Ownership:
                 if action or any(batches):
                     raise ThreadBusy(f"This run has let go of thread {self.thread.id!r}.")
                 return None
-            thread, began = self.thread, uptime()
+            thread, began, result = self.thread, uptime(), None
             durable = durable or abs(thread.updated_at - self._flushed_at) >= _FLUSH_SECONDS
             with self.journal.database.writing(durable=durable) as session:
                 self._fence(session, thread)
                 for change in changes:
                     change(session)
-                if events:
-                    EVENTS.insert(session, *events)
+                EVENTS.insert(session, *events)
                 if checkpoints:
                     self.journal.checkpointer().store(session, checkpoints)
-                self._save_spending(session)
-                result = action(session) if action else None
+                learn_of_cancel = self._save_spending(session)
+                if action:
+                    learn_of_cancel()
+                    result = action(session)
             # Only now, so that a commit which failed can be made again.
             for queue, batch in zip(queues, batches, strict=True):
                 for _ in batch:
@@ -130,30 +131,36 @@ class Ownership:
             self._saved, self._fenced_at = thread, began
             self._flushed_at = thread.updated_at if durable else self._flushed_at
             self.message_unsaved &= not (checkpoints or events)
+            learn_of_cancel()
             return result
 
     def _fence(self, session: Session, thread: Thread) -> None:
         # Only what has changed is set, since an indexed column costs a page even when it has not.
         saved = vars(self._saved)
         changes = {name: value for name, value in vars(thread).items() if value != saved[name]}
-        changes["updated_at"] = thread.updated_at
-        if not THREADS.updated(session, changes, "id = ? AND epoch = ?", thread.id, thread.epoch):
-            raise _taken_over(thread)
+        _update_own(session, thread, changes or {"epoch": thread.epoch})
 
-    def _save_spending(self, session: Session) -> None:
-        """Save the meter, and learn in the same statement whether the task was cancelled."""
+    def _save_spending(self, session: Session) -> Callable[[], None]:
+        """Save the meter. The result learns from the same statement whether to cancel."""
+        cancel = of_parent = None
         if self.task and self.meter:
-            [(self.cancel,)] = session.execute(
+            cancel = session.ask(
                 f"UPDATE surefoot_tasks SET usage = ? WHERE {BY_ID} RETURNING cancel",
                 [to_json(self.meter.usage()), self.thread.id, self.task.id],
             )
         if parent := self._parent:
             # A sub-agent acts for its parent's run, so it stops when that loses its thread.
-            above, same = parent.thread, {"epoch": parent.thread.epoch}
-            if not THREADS.updated(session, same, "id = ? AND epoch = ?", above.id, above.epoch):
-                raise _taken_over(above)
-            parent._save_spending(session)
-            self.cancel = self.cancel or parent.cancel
+            _update_own(session, parent.thread, {"epoch": parent.thread.epoch})
+            of_parent = parent._save_spending(session)
+
+        def learn_of_cancel() -> None:
+            if cancel:
+                [(self.cancel,)] = cancel()
+            if parent and of_parent:
+                of_parent()
+                self.cancel = self.cancel or parent.cancel
+
+        return learn_of_cancel
 
     def poll_cancel(self) -> None:
         if self.task_unsaved:  # so that it can be cancelled
@@ -190,8 +197,9 @@ class Ownership:
 
     def enter_task(self, task: TaskRecord) -> TaskRecord:
         """Set `task` and save it. If a replay began it before, that record stands."""
-        self.set_task(replace(task, first_step=self.thread.steps))
-        self.task = self.find_task(task.id) or task
+        stored = self.find_task(task.id) if task.id == self._saved.task_id else None
+        self.set_task(stored or replace(task, first_step=self.thread.steps))
+        self.task = stored or self.find_task(task.id) or task
         self.cancel = self.task.cancel
         return self.task
 
@@ -212,6 +220,12 @@ class Ownership:
     def _requesters(self) -> set[str]:
         own = set(self.task.requesters if self.task else ())
         return own | self._parent._requesters() if self._parent else own
+
+
+def _update_own(session: Session, thread: Thread, changes: dict[str, Any]) -> None:
+    """The transaction goes no further if the thread has another owner."""
+    update = THREADS.updating(changes, "id = ? AND epoch = ?", thread.id, thread.epoch)
+    session.require(*update, partial(_taken_over, thread))
 
 
 def _taken_over(thread: Thread) -> ThreadBusy:

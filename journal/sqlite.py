@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.core import StorageError, digest, signals_deferred
 
-from .database import Database, Session, Unlock
+from .database import Database, Rows, Session, Unlock
 from .sqlite_files import DatabaseFile, WriteAheadLog, create_file, locks_folder, moved_notice
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Connection:
         if self.log.held:
             _checkpoint(self.raw, self.log)  # after a crash, one would seem to be under way
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
         return self.raw.execute(sql, parameters).fetchall()
 
     def change(self, sql: str, parameters: Sequence[Any]) -> bool:
@@ -70,8 +70,12 @@ class Connection:
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self.raw.execute(sql, parameters)
 
-    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        self.raw.executemany(sql, rows)
+    def ask(self, sql: str, parameters: Sequence[Any]) -> Callable[[], Rows]:
+        return self.raw.execute(sql, parameters).fetchall().copy
+
+    def require(self, sql: str, parameters: Sequence[Any], unmet: Callable[[], Exception]) -> None:
+        if not self.change(sql, parameters):
+            raise unmet()
 
     @cached_property
     def saver(self) -> "SessionSaver":

@@ -1,7 +1,7 @@
 """Mapping a dataclass to a table, so that no column list is written twice."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import fields
 from enum import StrEnum
 from types import NoneType, UnionType
@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from surefoot.core import plain_data
 
-from .database import Session
+from .database import Rows, Session
 
 Row = TypeVar("Row")
 
@@ -65,14 +65,26 @@ class Table(Generic[Row]):
             for name, value in values.items()
         ]
 
-    def select(self, session: Session, where: str, *parameters: Any) -> list[Row]:
-        rows = []
-        for stored in session.execute(f"{self._select} WHERE {where}", parameters):
+    def _read(self, rows: Rows) -> list[Row]:
+        records = []
+        for stored in rows:
             values = dict(zip(self.columns, stored, strict=True))
             for name, read in self._readers.items():
                 values[name] = read(values[name])
-            rows.append(self._row(**values))
-        return rows
+            records.append(self._row(**values))
+        return records
+
+    def as_stored(self, row: Row) -> Row:
+        """A copy, as it would be read back."""
+        return self._read([tuple(self._stored(vars(row)))])[0]
+
+    def select(self, session: Session, where: str, *parameters: Any) -> list[Row]:
+        return self._read(session.execute(f"{self._select} WHERE {where}", parameters))
+
+    def ask(self, session: Session, where: str, *parameters: Any) -> Callable[[], list[Row]]:
+        """`select`, which does not wait until its result is called."""
+        answer = session.ask(f"{self._select} WHERE {where}", parameters)
+        return lambda: self._read(answer())
 
     def first(self, session: Session, where: str, *parameters: Any) -> Row | None:
         return next(iter(self.select(session, f"{where} LIMIT 1", *parameters)), None)
@@ -86,16 +98,20 @@ class Table(Generic[Row]):
         """`insert`, which waits to learn whether the row was added."""
         return session.change(self._insert, self._stored(vars(row)))
 
+    def updating(
+        self, changes: dict[str, Any], where: str, *parameters: Any
+    ) -> tuple[str, list[Any]]:
+        """The statement, and its parameters."""
+        sql = f"UPDATE {self.name} SET {' = ?, '.join(changes)} = ? WHERE {where}"
+        return sql, [*self._stored(changes), *parameters]
+
     def update(
         self, session: Session, changes: dict[str, Any], where: str, *parameters: Any
     ) -> None:
-        session.run(self._update(changes, where), [*self._stored(changes), *parameters])
+        session.run(*self.updating(changes, where, *parameters))
 
     def updated(
         self, session: Session, changes: dict[str, Any], where: str, *parameters: Any
     ) -> bool:
         """`update`, which waits to learn whether any row was changed."""
-        return session.change(self._update(changes, where), [*self._stored(changes), *parameters])
-
-    def _update(self, columns: Iterable[str], where: str) -> str:
-        return f"UPDATE {self.name} SET {' = ?, '.join(columns)} = ? WHERE {where}"
+        return session.change(*self.updating(changes, where, *parameters))

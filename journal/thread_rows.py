@@ -5,13 +5,13 @@ lookup may therefore block. Code on an event loop has its rows read first, with 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from .database import Database, Session
 from .records import FROZEN_CALLS, OPERATIONS, QUESTIONS, Entry, FrozenCall, Question
-from .table import Table, to_json
+from .table import Table, placeholders, to_json
 
 Row = TypeVar("Row")
 Numbered = TypeVar("Numbered", Entry, Question)
@@ -42,30 +42,44 @@ class _Rows(Generic[Row]):
         """Keep a stored row, unless it is here already: this session may have changed it since."""
         raise NotImplementedError
 
-    def read(self, session: Session, where: str, *parameters: Any) -> None:
-        if not self._has_all:
-            of_thread = f"thread_id = ? AND {where}"
-            for row in self.table.select(session, of_thread, self._thread_id, *parameters):
-                self._take(row)
+    def _ask(self, session: Session, where: str, *parameters: Any) -> Callable[[], list[Row]]:
+        return self.table.ask(session, f"thread_id = ? AND {where}", self._thread_id, *parameters)
 
     def _read(self, where: str, *parameters: Any) -> None:
         if not self._has_all:
             with self._database.reading() as session:
-                self.read(session, where, *parameters)
+                for row in self._ask(session, where, *parameters)():
+                    self._take(row)
 
     def lacks(self, column: str, value: str) -> bool:
         return not (self._has_all or (column, value) in self._looked_up)
 
     def load(self, column: str, values: Iterable[str]) -> None:
-        wanted = [value for value in values if self.lacks(column, value)]
-        for start in range(0, len(wanted), _MOST_PARAMETERS):
-            some = wanted[start : start + _MOST_PARAMETERS]
-            self._read(f"{column} IN ({', '.join('?' * len(some))})", *some)
-            self._looked_up.update((column, value) for value in some)
+        load_together(column, {self: values})
 
     def load_all(self) -> None:
         self._read("TRUE")
         self._has_all = True
+
+
+def load_together(column: str, wanted: Mapping[_Rows[Any], Iterable[str]]) -> None:
+    """Read the rows that have these values in `column`, from several tables in one round trip."""
+    lookups = []
+    for rows, values in wanted.items():
+        lacking = [value for value in values if rows.lacks(column, value)]
+        for start in range(0, len(lacking), _MOST_PARAMETERS):
+            lookups.append((rows, lacking[start : start + _MOST_PARAMETERS]))
+    if not lookups:
+        return
+    with rows._database.reading() as session:
+        answers = [
+            rows._ask(session, f"{column} IN ({placeholders(some)})", *some)
+            for rows, some in lookups
+        ]
+        for (rows, some), answer in zip(lookups, answers, strict=True):
+            for row in answer():
+                rows._take(row)
+            rows._looked_up.update((column, value) for value in some)
 
 
 class _NumberedRows(_Rows[Numbered]):
@@ -73,13 +87,17 @@ class _NumberedRows(_Rows[Numbered]):
 
     prefix: str  # of each id
 
-    def __init__(self, database: Database, thread_id: str, *, end: int) -> None:
-        """Every stored row has a position below `end`."""
+    def __init__(
+        self, database: Database, thread_id: str, first: list[Numbered], *, end: int
+    ) -> None:
+        """It begins with the rows in `first`. Every stored row has a position below `end`."""
         super().__init__(database, thread_id, is_empty=not end)
         self._has_all_from = self.end = end
         self.open: dict[str, Numbered] = {}
         self._rows: dict[str, Numbered] = {}
         self._by: defaultdict[tuple[str, str], dict[str, Numbered]] = defaultdict(dict)
+        for row in sorted(first, key=_position):
+            self.keep(row)
 
     def _take(self, row: Numbered) -> None:
         if row.id not in self._rows:
@@ -95,10 +113,6 @@ class _NumberedRows(_Rows[Numbered]):
         else:
             self.open.pop(row.id, None)
         return row
-
-    def read_open(self, session: Session, where: str) -> None:
-        self.read(session, where)
-        self.open = {row.id: row for row in sorted(self.open.values(), key=_position)}
 
     def lacks(self, column: str, value: str) -> bool:
         if column == "id" and (value in self._rows or not value.startswith(self.prefix)):

@@ -8,6 +8,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from zlib import crc32
 
 from .batches import parts
@@ -94,11 +95,13 @@ def add_to_totals(session: Session, thread: Thread, change: Counter[str]) -> Non
         for name, amount in change.items()
         if amount
     )
-    session.run_many(
-        "INSERT INTO surefoot_totals VALUES (?, ?, ?, ?) ON CONFLICT (scope, name, shard) "
-        "DO UPDATE SET amount = surefoot_totals.amount + excluded.amount",
-        rows,
-    )
+    if rows:
+        session.run(
+            f"INSERT INTO surefoot_totals VALUES {', '.join(['(?, ?, ?, ?)'] * len(rows))} "
+            "ON CONFLICT (scope, name, shard) "
+            "DO UPDATE SET amount = surefoot_totals.amount + excluded.amount",
+            [*chain(*rows)],
+        )
 
 
 def read_totals(session: Session, tenant: str | None) -> Counter[str]:
@@ -112,19 +115,21 @@ def _scope(tenant: str | None) -> str:
 
 def _tally(session: Session, thread: Thread, task: TaskRecord) -> dict[str, int]:
     key = (thread.id, task.id)
-    tally = _of_writes(session.execute(_WRITES, key))
     # A task that has its steps counted goes on from there, as a guard's does with every call.
-    steps, after = task.tally.get("steps", 0), task.first_step - 1
+    steps = task.tally.get("steps", 0)
+    after = thread.counted if steps else task.first_step - 1
+    writes, questions = session.ask(_WRITES, key), QUESTIONS.ask(session, _OF_TASK, *key)
+    new_steps = session.execute(_SCREENINGS, [*key, after, thread.steps])
+    tally = _of_writes(writes())
     if steps:
-        after = thread.counted
         tally.update({name: task.tally[name] for name in _OF_VERDICTS if name in task.tally})
-    for (screenings,) in session.execute(_SCREENINGS, [*key, after, thread.steps]):
+    for (screenings,) in new_steps:
         steps += 1
         if screenings:
             tally.update(_of_verdicts(json.loads(screenings).get("verdicts", ())))
     if thread.parent_id:  # its parent's task has its questions and its spending
         return tally
-    tally.update(_of_approvals(QUESTIONS.select(session, _OF_TASK, *key)))
+    tally.update(_of_approvals(questions()))
     tally[f"status {task.status}"] = 1
     if task.status.ended:
         for name, amount in {

@@ -10,12 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
-from psycopg.adapt import Buffer, Loader
+from psycopg.adapt import Buffer
+from psycopg.types.numeric import NumericBinaryLoader
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from surefoot.core import DeclarationError, StorageError, signals_deferred
 
-from ..database import Database, Unlock
+from ..database import Database, Rows, Unlock
 from .connection import KEEPALIVES, Connection, read_url, require_own_session
 from .locks import Locks, lock_key
 
@@ -30,12 +31,12 @@ TAKEOVER_SECONDS = 10.0
 _OLDEST_SERVER = 14  # the first with idle_session_timeout
 
 
-class _PlainNumber(Loader):
+class _PlainNumber(NumericBinaryLoader):
     """Sums and averages as SQLite gives them, not as Decimal."""
 
-    def load(self, data: Buffer) -> float:
-        text = bytes(data)
-        return int(text) if text.lstrip(b"-").isdigit() else float(text)
+    def load(self, data: Buffer) -> Any:
+        number = super().load(data)
+        return int(number) if number.as_tuple().exponent == 0 else float(number)
 
 
 class PostgresSession:
@@ -53,18 +54,22 @@ class PostgresSession:
         self._pipeline.send()
         return self._connection
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        return self._pipeline.rows(sql, parameters)
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+        return self._pipeline.execute(sql, parameters)
+
+    def ask(self, sql: str, parameters: Sequence[Any]) -> Callable[[], Rows]:
+        return partial(self._pipeline.rows_of, self._pipeline.add(sql, parameters))
 
     def change(self, sql: str, parameters: Sequence[Any]) -> bool:
-        return bool(self._pipeline.result(sql, parameters).command_tuples)
+        statement = self._pipeline.add(sql, parameters)
+        self._pipeline.send()
+        return statement.changed
+
+    def require(self, sql: str, parameters: Sequence[Any], unmet: Callable[[], Exception]) -> None:
+        self._pipeline.require(sql, parameters, unmet)
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self._pipeline.add(sql, parameters)
-
-    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        for row in rows:
-            self._pipeline.add(sql, row)
 
     @property
     def saver(self) -> "SessionSaver":

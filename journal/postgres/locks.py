@@ -26,6 +26,7 @@ from .connection import KEEPALIVES, Connection, SessionNotKept
 
 _BEATS_IN_A_SILENCE = 5
 _LONGEST_BEAT = 1.0  # after a restart of the server, locks are taken back this soon
+_IDLE_SECONDS = 60  # for which the sessions are kept with no lock, since connecting is slow
 _SERVER_TIME = "date_part('epoch', clock_timestamp())"
 
 
@@ -64,7 +65,7 @@ class _Holder:
         # A pooler's mode can be changed after the database was opened.
         sql = f"SELECT {function}(?::bigint), {_SERVER_TIME} WHERE pg_backend_pid() = ?"
         try:
-            rows = self.connected().statements.rows(sql, [key, self._server_process])
+            rows = self.connected().statements.execute(sql, [key, self._server_process])
         except (InvalidSqlStatementName, DuplicatePreparedStatement):
             rows = []  # it was prepared in another session, or by another client
         if not rows:
@@ -87,7 +88,7 @@ class _Holder:
         self.keys.discard(key)
         try:
             if self._connection:
-                self._connection.statements.result(f"SELECT {self._give}(?::bigint)", [key])
+                self._connection.statements.execute(f"SELECT {self._give}(?::bigint)", [key])
         except BaseException as error:
             self.close()  # which lets go of it too
             if not isinstance(error, psycopg.Error):
@@ -113,6 +114,7 @@ class Locks:
         self._mutex = threading.RLock()
         self._closed = threading.Event()
         self._beating = False
+        self._used_at = uptime()
 
     def _keys(self, name: str) -> tuple[int, int]:
         return lock_key(self._schema, "claim", name), lock_key(self._schema, "presence", name)
@@ -151,6 +153,7 @@ class Locks:
         return None if (lead := self._claims.server_lead) is None else uptime() + lead
 
     def _start_beating(self) -> None:
+        self._used_at = uptime()
         if not self._beating:
             threading.Thread(target=self._beat, name="surefoot-heartbeat", daemon=True).start()
             self._beating = True
@@ -158,7 +161,7 @@ class Locks:
     def _beat(self) -> None:
         while not self._closed.wait(min(self._silence / _BEATS_IN_A_SILENCE, _LONGEST_BEAT)):
             with self._mutex, suppress(psycopg.Error):
-                if not self._claims.keys:
+                if not self._claims.keys and uptime() - self._used_at > _IDLE_SECONDS:
                     self._hang_up()
                     self._beating = False
                     return

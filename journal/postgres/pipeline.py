@@ -7,29 +7,36 @@ holds them back, and then hands them to the socket in one piece, together with t
 
 import re
 import select
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import psycopg
 from psycopg.adapt import Buffer, PyFormat, Transformer
-from psycopg.errors import error_from_result
+from psycopg.errors import DivisionByZero, error_from_result
 from psycopg.pq import ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
 from surefoot.core import digest
+
+from ..database import Rows
 
 _MOST_BYTES = 8000  # libpq starts to send once it holds 8 KiB
 _BYTES_AROUND_A_STATEMENT, _BYTES_AROUND_A_VALUE = 64, 10
 _MOST_PREPARED = 200  # on one connection, which the pool replaces every hour
 
 
-class _Statement(NamedTuple):
+@dataclass(slots=True)
+class Statement:
     sql: bytes
     types: tuple[int, ...]
     values: Sequence[Buffer | None]
     formats: Sequence[Format] | None
+    rows: Rows | None = None  # once it has run
+    changed: bool = False
+    unmet: Callable[[], Exception] | None = None
 
 
 @lru_cache(maxsize=512)
@@ -47,13 +54,13 @@ class Pipeline:
         self._connection, self._libpq = connection, connection.pgconn
         self._adapter = Transformer(connection)
         self._prepared: dict[tuple[bytes, tuple[int, ...]], bytes] = {}
-        self._held: list[_Statement] = []
+        self._held: list[Statement] = []
         self._bytes_held = 0
 
-    def add(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+    def add(self, sql: str, parameters: Sequence[Any] = ()) -> Statement:
         adapter, text = self._adapter, _numbered(sql)
         values = adapter.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
-        statement = _Statement(text, adapter.types or (), values, adapter.formats)
+        statement = Statement(text, adapter.types or (), values, adapter.formats)
         size = _BYTES_AROUND_A_STATEMENT + _BYTES_AROUND_A_VALUE * len(values)
         size += sum(map(len, filter(None, values)))
         size += 0 if (text, statement.types) in self._prepared else len(text)
@@ -61,65 +68,80 @@ class Pipeline:
             self.send()
         self._held.append(statement)
         self._bytes_held += size
+        return statement
 
-    def result(self, sql: str, parameters: Sequence[Any] = ()) -> PGresult:
-        self.add(sql, parameters)
-        return self.send()[-1]
+    def require(self, sql: str, parameters: Sequence[Any], unmet: Callable[[], Exception]) -> None:
+        """Only an error on the server can stop the statements that are sent with this one."""
+        dividing = f"WITH changed AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM changed"
+        self.add(dividing, parameters).unmet = unmet
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        if not (result := self.result(sql, parameters)).ntuples:
-            return []
-        self._adapter.set_pgresult(result)
-        rows = self._adapter.load_rows(0, result.ntuples, tuple)
-        self._adapter.set_pgresult(None)  # which frees it
-        return rows
+    def rows_of(self, statement: Statement) -> Rows:
+        if statement.rows is None:
+            self.send()
+        assert statement.rows is not None
+        return statement.rows
 
-    def discard(self) -> list[_Statement]:
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+        return self.rows_of(self.add(sql, parameters))
+
+    def discard(self) -> list[Statement]:
         held, self._held, self._bytes_held = self._held, [], 0
         return held
 
-    def send(self) -> list[PGresult]:
+    def send(self) -> None:
         """Run what is held, and wait for it."""
         if not (statements := self.discard()):
-            return []
+            return
         try:
             self._libpq.enter_pipeline_mode()
-            for statement in statements:
-                self._write(statement)
+            expected = [each for statement in statements for each in self._write(statement)]
             self._libpq.pipeline_sync()
-            results = self._read()
+            while self._libpq.flush():
+                self._wait(select.POLLIN | select.POLLOUT)
+            for statement in expected:
+                self._read(statement)
+            # Outside a transaction, the commit comes at this end of the pipeline, and can fail.
+            if (end := self._next_result()).status != ExecStatus.PIPELINE_SYNC:
+                raise error_from_result(end)
             self._libpq.exit_pipeline_mode()
         except BaseException:
             self._connection.close()  # nothing is known of its state, or of what it has prepared
             raise
-        return results
 
-    def _write(self, statement: _Statement) -> None:
-        sql, types, values, formats = statement
+    def _write(self, statement: Statement) -> Iterator[Statement]:
+        """Yields the statement once for each result that it will get. The last one counts."""
+        sql, types, values = statement.sql, statement.types, statement.values
         name = self._prepared.get((sql, types))
         if name is None and values and len(self._prepared) < _MOST_PREPARED:
             # Not a number, which a pooler's other clients could give to another statement.
             name = self._prepared[sql, types] = digest(sql.decode(), types).encode()
             self._libpq.send_prepare(name, sql, types)
+            yield statement
         if name is None:
-            self._libpq.send_query_params(sql, values, types, formats)
+            self._libpq.send_query_params(sql, values, types, statement.formats, Format.BINARY)
         else:
-            self._libpq.send_query_prepared(name, values, formats)
+            self._libpq.send_query_prepared(name, values, statement.formats, Format.BINARY)
+        yield statement
 
-    def _read(self) -> list[PGresult]:
-        libpq, results = self._libpq, list[PGresult]()
-        while libpq.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
-        while True:
-            while libpq.is_busy():
+    def _read(self, statement: Statement) -> None:
+        result = self._next_result()
+        if result.status == ExecStatus.FATAL_ERROR:
+            error = error_from_result(result)
+            is_unmet = isinstance(error, DivisionByZero)
+            raise statement.unmet() if statement.unmet and is_unmet else error
+        statement.rows, statement.changed = [], bool(result.command_tuples)
+        if result.ntuples:
+            self._adapter.set_pgresult(result)
+            statement.rows = self._adapter.load_rows(0, result.ntuples, tuple)
+            self._adapter.set_pgresult(None)  # which frees it
+
+    def _next_result(self) -> PGresult:
+        for _ in range(2):  # libpq gives None between two statements
+            while self._libpq.is_busy():
                 self._wait(select.POLLIN)
-            if (result := libpq.get_result()) is None:  # it comes between two statements
-                continue
-            if result.status == ExecStatus.PIPELINE_SYNC:
-                return results
-            if result.status == ExecStatus.FATAL_ERROR:
-                raise error_from_result(result)
-            results.append(result)
+            if (result := self._libpq.get_result()) is not None:
+                return result
+        raise psycopg.OperationalError("the connection was lost")
 
     def _wait(self, events: int) -> None:
         poll = select.poll()

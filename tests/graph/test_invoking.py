@@ -230,7 +230,7 @@ def test_two_owners_never_get_the_same_epoch_and_a_past_one_saves_nothing(make_a
         first.release()
     second.release()
     with pytest.raises(ThreadBusy):
-        second.request("any")
+        second.commit(lambda session: None)
 
 
 def test_a_question_is_flushed_before_anyone_can_see_it(shop):

@@ -28,6 +28,7 @@ from surefoot import (
 )
 from surefoot.evals import by_turn, call
 from surefoot.journal import Lease, open_journal
+from surefoot.journal.postgres.connection import Connection
 from surefoot.journal.postgres.pipeline import Pipeline
 
 FORK = multiprocessing.get_context("fork")
@@ -134,11 +135,16 @@ def notes(database):
 NOTE = "INSERT INTO notes VALUES (?, ?)"
 
 
+def add_notes(session, count, text):
+    for number in range(count):
+        session.run(NOTE, (number, text))
+
+
 @pytest.mark.parametrize("length", [1, 3000, 3_000_000])
 def test_statements_that_share_a_round_trip_run_in_order(notes, length):
     engine, saved = notes
     with engine.writing() as session:
-        session.run_many(NOTE, [(number, "x" * length) for number in range(4)])
+        add_notes(session, 4, "x" * length)
         session.run("DELETE FROM notes WHERE id = ?", [1])
         assert session.execute("SELECT note FROM notes WHERE id < 2") == [("x" * length,)]
         session.run("DELETE FROM notes WHERE id = ?", [2])
@@ -152,7 +158,7 @@ def test_statements_that_share_a_round_trip_run_in_order(notes, length):
 def test_a_transaction_that_fails_saves_none_of_its_statements(notes, fault, length):
     engine, saved = notes
     with pytest.raises((StorageError, KeyError)), engine.writing() as session:
-        session.run_many(NOTE, [(number, "x" * length) for number in range(3)])
+        add_notes(session, 3, "x" * length)
         if fault == "raised":
             raise KeyError
         session.run(NOTE, (0, "again") if fault == "refused by the server" else (3, "\0"))
@@ -162,12 +168,33 @@ def test_a_transaction_that_fails_saves_none_of_its_statements(notes, fault, len
     assert saved() == [5]
 
 
+def test_nothing_runs_after_an_update_that_had_to_find_a_row(notes):
+    engine, saved = notes
+    update = "UPDATE notes SET note = 'mine' WHERE id = ?"
+    with pytest.raises(KeyError, match="gone"), engine.writing() as session:
+        add_notes(session, 2, "a")
+        session.require(update, [1], lambda: KeyError("there"))
+        session.require(update, [2], lambda: KeyError("gone"))
+        session.run(NOTE, (2, "after"))
+    assert saved() == []
+
+
+def test_a_process_that_takes_a_lock_now_and_then_does_not_connect_for_each(database, monkeypatch):
+    engine, beats, execute = another_machine(database), threading.Semaphore(0), Connection.execute
+    engine.try_lock("a")()
+    monkeypatch.setattr(Connection, "execute", lambda *given: (execute(*given), beats.release()))
+    assert beats.acquire(timeout=10)
+    monkeypatch.setattr(Connection, "connect", None)
+    assert engine.try_lock("a")
+    engine.close()
+
+
 def test_statements_past_those_that_a_connection_prepares_still_run(notes, monkeypatch):
     monkeypatch.setattr("surefoot.journal.postgres.pipeline._MOST_PREPARED", 0)
     engine, saved = notes
     with engine.writing() as session:
-        session.run_many(NOTE, [(1, "a"), (2, None)])
-    assert saved() == [1, 2]
+        add_notes(session, 2, None)
+    assert saved() == [0, 1]
 
 
 @pytest.mark.processes
@@ -179,7 +206,7 @@ def test_a_process_that_freezes_in_a_pipeline_blocks_nobody_for_long(notes, rows
         write = Pipeline._write
         Pipeline._write = lambda self, s: freeze() if s.sql == b"COMMIT" else write(self, s)
         with engine.writing() as session:
-            session.run_many(NOTE, [(number, "x" * 200) for number in range(rows)])
+            add_notes(session, rows, "x" * 200)
 
     with forked(freeze_before_the_last_statement) as child:
         wait_for_freeze(child)

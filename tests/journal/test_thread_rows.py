@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from functools import partialmethod
 
 import pytest
 
@@ -12,16 +13,17 @@ from surefoot.journal.sqlite import Connection
 
 @pytest.mark.parametrize("kind", ["approval", "undo"])
 def test_no_record_of_a_turn_is_found_by_going_through_its_thread(database, monkeypatch, kind):
-    growing, execute, asked = GrowingThread(kind, database), Connection.execute, {}
+    growing, asked = GrowingThread(kind, database), {}
     growing.turn()
 
-    def noted(connection, sql, parameters=()):
+    def noted(connection, execute, sql, parameters=()):
         with pytest.raises(RuntimeError, match="no running event loop"):
             asyncio.get_running_loop()
         asked[sql] = parameters
         return execute(connection, sql, parameters)
 
-    monkeypatch.setattr(Connection, "execute", noted)
+    for name in ("execute", "ask", "run"):
+        monkeypatch.setattr(Connection, name, partialmethod(noted, getattr(Connection, name)))
     growing.turn("ainvoke")
     with closing(sqlite3.connect(database)) as connection:
         plans = [
@@ -33,5 +35,6 @@ def test_no_record_of_a_turn_is_found_by_going_through_its_thread(database, monk
     whole_thread = {step.split()[-2] for step in plans if step.endswith("(thread_id=?)")}
     assert whole_thread == {
         "surefoot_operations_open",
-        *(["surefoot_questions_live", "surefoot_questions_objections"] * (kind == "approval")),
+        "surefoot_questions_live",
+        *(["surefoot_questions_objections"] * (kind == "approval")),
     }

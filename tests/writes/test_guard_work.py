@@ -35,10 +35,10 @@ def work_of(monkeypatch):
     def watch(guard):
         work, database = Counter(), guard.setup.journal.database
         with database.reading() as session:
-            execute, writing = type(session).execute, database.writing
+            ask, writing = type(session).ask, database.writing
 
-        def counted_execute(session, sql, *parameters):
-            rows = execute(session, sql, *parameters)
+        def counted_execute(session, sql, parameters=()):
+            rows = ask(session, sql, parameters)()
             work.update(queries="SELECT" in sql, rows=len(rows))
             return rows
 
@@ -47,6 +47,7 @@ def work_of(monkeypatch):
             return writing(durable=durable)
 
         monkeypatch.setattr(type(session), "execute", counted_execute)
+        monkeypatch.setattr(type(session), "ask", lambda *given: counted_execute(*given).copy)
         monkeypatch.setattr(database, "writing", counted_writing)
         return work
 
