@@ -142,7 +142,10 @@ def duration(text: str) -> float:
 
 def json_text(value: Any, indent: int | None = None) -> str:
     """ASCII only, so that no character in it can steer a terminal or break a line."""
-    return json.dumps(finite(value, default=vars), indent=indent)
+    try:
+        return json.dumps(value, default=vars, indent=indent, allow_nan=False, check_circular=False)
+    except ValueError:  # it has NaN or an infinity
+        return json.dumps(finite(value, default=vars), indent=indent)
 
 
 def print_json(value: Any) -> None:
