@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from surefoot.core import LETTER, UNSPACED, visible, words_of
+from surefoot.core import LETTER, UNSPACED, lazy_pattern, visible, words_of
 
 _PATH = rf"[^\s<>\"'`\\{UNSPACED}]"
 _LABEL = rf"(?:{LETTER}|-)++"
-_LINK = re.compile(rf"(?i)(?<![a-z])[a-z]++://(?:{_PATH}++|\S++)|(?<!{LETTER})www\.{_PATH}++")
-_DOTTED = re.compile(
+_LINK = lazy_pattern(rf"(?i)(?<![a-z])[a-z]++://(?:{_PATH}++|\S++)|(?<!{LETTER})www\.{_PATH}++")
+_DOTTED = lazy_pattern(
     rf"(?<!{LETTER})(?<!-)-*+(?P<mailbox>{LETTER}(?:{LETTER}|[.%+'-]){{0,63}}+@)?"
     rf"(?P<host>{_LABEL}(?:\.{_LABEL})++)"
 )
-_AFTER_HOST = re.compile(rf"(?::\d++)?(?:/{_PATH}*+|\?{_PATH}++)|:\d++")
+_AFTER_HOST = lazy_pattern(rf"(?::\d++)?(?:/{_PATH}*+|\?{_PATH}++)|:\d++")
 _IP = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _WHOLE_LINK = re.compile(r"(?i)(?:[a-z]++://|www\.)\S++")
-_WHOLE_ADDRESS = re.compile(rf"[^\s@]{{1,64}}+@(?=\S*[{UNSPACED}])[^\s@.]++\.[^\s@]++")
+_WHOLE_ADDRESS = lazy_pattern(rf"[^\s@]{{1,64}}+@(?=\S*[{UNSPACED}])[^\s@.]++\.[^\s@]++")
 
 # A host with no path counts only with one of these endings, or every `config.dev` would.
 _HOST_ENDINGS = re.compile("com|net|org|edu|gov|biz|io|co|xyz|ly|cn|ru|uk|de|fr|jp|example")

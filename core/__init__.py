@@ -30,7 +30,7 @@ from .errors import (
     suggest,
 )
 from .identity import Identity, read_identity
-from .lazy import Later
+from .lazy import Later, lazy_pattern
 from .limits import Limit, as_amount, counted_as, exact_sum
 from .loading import load_object, needs_extra
 from .operation import Decision, Operation, OperationState, Task

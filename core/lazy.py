@@ -1,8 +1,9 @@
-"""Fields of a frozen dataclass that are worked out only if somebody reads them."""
+"""Fields of a frozen dataclass, and patterns, that are worked out only if somebody uses them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -35,3 +36,17 @@ class Lazy(Generic[T]):
         if isinstance(value, Later):
             value = vars(instance)[self._name] = value.make()
         return value  # type: ignore[no-any-return]
+
+
+class _LazyPattern:
+    def __init__(self, source: str, flags: int) -> None:
+        self._source, self._flags = source, flags
+
+    def __getattr__(self, name: str) -> Any:
+        compiled = re.compile(self._source, self._flags)
+        return vars(self).setdefault(name, getattr(compiled, name))
+
+
+def lazy_pattern(source: str, flags: int = 0) -> re.Pattern[str]:
+    """`re.compile` at first use. A range as wide as Chinese takes a millisecond to compile."""
+    return cast(re.Pattern[str], _LazyPattern(source, flags))

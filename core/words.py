@@ -5,6 +5,8 @@ import unicodedata
 from itertools import pairwise
 from typing import Any
 
+from .lazy import lazy_pattern
+
 # Chinese, Japanese, Korean and Thai put no space around an address, so their letters end one.
 UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff"
 LETTER = rf"[^\W{UNSPACED}]"
@@ -13,7 +15,7 @@ _PIECE = 256  # normalising takes quadratic time in a run of combining marks
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _GROUPED = re.compile(r"(?:[+(]|[a-z]{2})?\d[a-z0-9 ()-]{7,42}")
 _NUMBER = re.compile(r"\d[\d,]*+(?:\.\d++)?")
-_WORD = re.compile(
+_WORD = lazy_pattern(
     rf"\d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d++)?(?!{LETTER})|{LETTER}++(?:[.@/+-]{LETTER}++)*+|\S"
 )
 

@@ -11,13 +11,13 @@ from itertools import pairwise
 from typing import Any
 from unicodedata import normalize
 
-from surefoot.core import leaves, storable
+from surefoot.core import lazy_pattern, leaves, storable
 
 # Scripts that put no space around a word or an id: Thai, Lao, Myanmar, Khmer, Japanese, Chinese
 # and Korean. Each of their letters is a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = rf"[^\W_{_UNSPACED}]"
-_WORD = re.compile(
+_WORD = lazy_pattern(
     rf"""
     \d\d:\d\d:\d\d (?:\.\d+)?  # a time, so that its minutes are not taken for an amount
     | (?<!\d\.) (?P<whole> \d{{1,3}}(?:,\d{{3}})+ | \d+ ) (?P<fraction> \.\d+ )? (?!{_LETTER}|\.\d)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from surefoot.core import LETTER, UNSPACED, leaves
+from surefoot.core import LETTER, UNSPACED, lazy_pattern, leaves
 from surefoot.journal import Entry, loose_values, writes_holding
 
 from .frozen import Frozen
@@ -20,7 +20,7 @@ _REMARKS_ON_AMOUNTS = {"note", "notes", "comment", "description"}
 _TEXTS = {"subject", "title", "summary", "body", "message", "text", *_REMARKS_ON_AMOUNTS}
 # Such a tool replaces a text, so a second call that is much like the first is a revision.
 _REPLACES = {"update", "edit", "set", "write", "save", "replace", "put", "patch", "rename"}
-_WORD = re.compile(rf"{LETTER}+|[{UNSPACED}](?<=\w)")
+_WORD = lazy_pattern(rf"{LETTER}+|[{UNSPACED}](?<=\w)")
 _FILLERS = re.compile(
     "an?|the|this|and|is|are|was|were|has|have|been|will|be|to|of|for|on|in|at|it|i|we|you|my|y?our"
 )
