@@ -75,7 +75,7 @@ class Connection(psycopg.Connection[Any]):
     def saver(self) -> "SessionSaver":
         from .saver import SessionSaver
 
-        return SessionSaver(self)
+        return SessionSaver(self, self.statements)
 
     def undo(self) -> None:
         """Drop the statements that are held back, and any transaction that is under way."""

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from langgraph.checkpoint.postgres import PostgresSaver
+from psycopg import Connection
 from psycopg.rows import dict_row
 
 from ..serde import Serde
-from .connection import Connection
 from .pipeline import Pipeline
 
 
@@ -30,16 +30,16 @@ class SessionSaver(PostgresSaver):
     # So that set-up is one transaction, which a killed process cannot leave half done.
     MIGRATIONS = [step.replace(" CONCURRENTLY", "") for step in PostgresSaver.MIGRATIONS]
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection[Any], statements: Pipeline) -> None:
         super().__init__(connection, serde=Serde())
-        self._connection = connection
+        self._connection, self._statements = connection, statements
 
     @contextmanager
     def _cursor(self, *, pipeline: bool = False) -> Generator[Any, None, None]:
         """The saver asks for a pipeline where it reads no result."""
         if pipeline:
-            yield _WritingCursor(self._connection.statements)
+            yield _WritingCursor(self._statements)
             return
-        self._connection.statements.send()
+        self._statements.send()
         with self._connection.cursor(binary=True, row_factory=dict_row) as cursor:
             yield cursor

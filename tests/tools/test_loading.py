@@ -28,7 +28,7 @@ async def call(tool):
     return await tool.start(args, dict.fromkeys(tool.hidden), {}).result(10)
 
 register([look, refund])
-assert drive(call(look)) == {"order": "A1"} and drive(call(refund)) == {"refunded": "A1"}
+assert drive(call(look)).data == {"order": "A1"} and drive(call(refund)) == {"refunded": "A1"}
 print(*sys.modules)
 """
 
@@ -49,4 +49,4 @@ def test_a_langchain_tool_is_called_with_an_empty_config():
     async def call():
         return await double.start({"number": 4}, {}, {}).result(10)
 
-    assert drive(call()).value == 8
+    assert drive(call()).value.data == 8
