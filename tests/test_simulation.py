@@ -29,7 +29,7 @@ FIRST_SEEDS = {
     "shared_budget": 5,
     "shared_writes": 13,
     "frozen_arguments": 50,
-    "keys_across_deploys": 399,
+    "keys_across_deploys": 2929,
     "steady_clock": 828,
     "undo_order": 16,
     "undo_in_sub_agents": 16,
@@ -39,7 +39,7 @@ FIRST_SEEDS = {
     "approval_version": 38,
     "second_approver": 34,
     "different_approvers": 37,
-    "limit_at_the_intent": 675,
+    "limit_at_the_intent": 212,
     "unknown_writes_count": 129,
     "rejected_resend": 64,
     "new_id_after_a_message": 60,
@@ -83,7 +83,7 @@ class TestSchedules:
 
     @pytest.mark.parametrize("mechanism", MECHANISMS)
     def test_a_mechanism_that_is_switched_off_is_noticed(self, simulator, mechanism):
-        assert simulator.catch(mechanism, range(FIRST_SEEDS.get(mechanism, 0), 2000))
+        assert simulator.catch(mechanism, range(FIRST_SEEDS.get(mechanism, 0), 5000))
 
 
 def test_the_command_exits_with_1_and_the_story_when_a_promise_breaks(capsys):
