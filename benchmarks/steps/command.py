@@ -74,6 +74,7 @@ def _compare(row: Row, stores: Stores, repeats: int) -> dict[str, Any]:
             "wall_ms": median(sample.wall for sample in taken),
             "cpu_ms": median(sample.cpu for sample in taken),
             "disk_kib": taken[0].disk,
+            "counts": taken[0].counts,
         }
         for label, taken in samples.items()
     }
@@ -105,6 +106,8 @@ def _print(result: dict[str, Any]) -> None:
         ratio = f"{over:.2f}" if (over := result["surefoot_over"].get(name)) else ""
         times = f"{figures['wall_ms']:>10.2f}{figures['cpu_ms']:>10.2f}"
         print(f"  {name:<22}{times}{disk:>10}{ratio:>12}", flush=True)
+        for what, count in figures["counts"].items():
+            print(f"    {what:<20}{count:>10.1f}")
     for target in result["targets"]:
         wanted = f"{target['figure']} at most {target['at_most']:g} of {target['peer']}"
         verdict = "met" if target["met"] else "MISSED"

@@ -10,12 +10,13 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 from unittest.mock import patch
 
+from .counting import counted
 from .harnesses import opened
 from .stores import Stores
 from .workload import Workload
@@ -31,6 +32,7 @@ class Sample:
     wall: float = 0
     cpu: float = 0
     disk: float | None = None
+    counts: dict[str, float] = field(default_factory=dict)
 
 
 @contextmanager
@@ -85,6 +87,16 @@ async def last_calls(name: str, workload: Workload, stores: Stores, interface: s
         await steps(name, workload, stores, interface)
     wall, cpu = (median(each) * 1000 for each in zip(*spans[-LAST_STEPS:], strict=True))
     return Sample(wall, cpu)
+
+
+async def database_work(name: str, workload: Workload, stores: Stores, interface: str) -> Sample:
+    """What each step asks of the database, once it is connected. Counting slows the run."""
+    async with opened(name, workload, database := stores.new()) as runner:
+        runner.invoke("first")
+        with counted(database) as counts, _timed(workload.steps) as sample:
+            runner.invoke("job")
+    sample.counts = {what: count / workload.steps for what, count in counts.items()}
+    return sample
 
 
 async def memory(name: str, workload: Workload, stores: Stores, interface: str) -> Sample:

@@ -84,6 +84,15 @@ ROWS = {
         for interface in _BOTH_WAYS
         for size in (100, 2048)  # every word of a receipt is indexed
     ],
+    "statements": [
+        Row(what, workload, (harness,), take=measure.database_work)
+        for what, harness, workload in (
+            ("a guard's write", "guard", Workload(100, result_bytes=100, writes=True)),
+            ("read step", "surefoot", Workload(100)),
+            ("write step", "surefoot", Workload(100, writes=True)),
+            ("task of one read", "surefoot", Workload(1)),
+        )
+    ],
     "middleware": [
         *(
             Row("guarded read", Workload(n), ("middleware", "no middleware"), (Target(1.15),), way)

@@ -3,6 +3,9 @@ import json
 import pytest
 
 from benchmarks.__main__ import main
+from benchmarks.steps.counting import counted
+from benchmarks.steps.runners import GuardRunner
+from benchmarks.steps.stores import on_postgres
 from benchmarks.steps.workload import Workload
 
 
@@ -17,6 +20,19 @@ def test_the_steps_benchmark_runs_every_harness_and_judges_each_target(capsys):
         [target] = row["targets"]
         assert target["ratio"] == row["surefoot_over"][target["peer"]]
         assert target["met"] == (target["ratio"] <= target["at_most"])
+
+
+@pytest.mark.both_databases
+def test_the_steps_benchmark_counts_what_a_guard_asks_of_its_database(database):
+    runner = GuardRunner(Workload(3, result_bytes=100, writes=True), database, is_async=False)
+    runner.invoke("first")
+    with counted(database) as counts:
+        runner.invoke("job")
+    assert counts["transactions"] == 3 * 4 < counts["statements"]
+    if on_postgres(database):  # with room for the lock's heartbeat
+        assert counts["transactions"] < counts["round trips"] <= 3 * 22 + 5
+    else:
+        assert counts["flushes"] == 3 * 2
 
 
 def test_the_seed_decides_the_text_and_the_size_of_each_result():
