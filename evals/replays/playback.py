@@ -44,6 +44,7 @@ class Playback:
         self._replies: list[RecordedReply] = []
         self._gaps: list[tuple[int, Failed]] = []
         self._writes = 0
+        self._in_doubt: Operation | None = None
 
     def load(self, tools: Mapping[str, Tool]) -> None:
         """Index the recorded calls by their arguments, as these tools read them."""
@@ -114,6 +115,9 @@ class Playback:
     def result(self, op: Operation) -> Any:
         occurrence, writes = self._claim(op), self._tools[op.tool].writes
         result = occurrence.call.result if occurrence else None
+        if occurrence and occurrence.call.was_in_doubt and self._ends_later(occurrence.call):
+            self._in_doubt = op
+            raise TimeoutError("no reply came")
         if result and result.surefoot.outcome == "invalid":
             raise Rejected(result.text.removeprefix("Rejected").partition(": ")[2] or result.text)
         if result is None or result.surefoot.outcome not in ("ok", "error"):
@@ -140,16 +144,28 @@ class Playback:
                 operation_id = question["evidence"]["operation_id"]
                 op = Operation(operation_id, tool.name, tool.arguments.plain(action["args"]))
                 if (occurrence := self._claim(op)) and occurrence.asks and occurrence.call.approval:
-                    later = self.turns[self._turn + 1 :]
-                    if any(occurrence.call.id in turn.late for turn in later):
+                    if self._ends_later(occurrence.call) and not occurrence.call.was_in_doubt:
                         return None  # the user wrote first
                     return occurrence.call.approval.answer or None
             return {"type": "approve"}
+        if question["kind"] == "unknown_result" and self._in_doubt:
+            return self._settled(self._in_doubt)
         for asked in self._answers:
             if asked.kind == question["kind"]:
                 self._answers.remove(asked)
                 return asked.answer or None
         return None
+
+    def _ends_later(self, call: RecordedCall) -> bool:
+        return any(call.id in turn.late for turn in self.turns[self._turn + 1 :])
+
+    def _settled(self, op: Operation) -> dict[str, Any] | None:
+        try:
+            return {"type": "applied", "receipt": self.result(op)}
+        except TimeoutError:
+            return None
+        except Rejected as refusal:
+            return {"type": "reject", "message": str(refusal)}
 
 
 def _keys(tool: Tool, args: Mapping[str, Any]) -> list[str]:

@@ -89,6 +89,7 @@ class Noted(BaseModel):
     call: str | None = None  # on the news of a call that had waited: its id
     outcome: str = "ok"
     trust: str = "harness"
+    waited: str = ""  # what the model was told of a call before it had this result
     op: str | None = None
     value: list[Any] = []  # the tool's own result, if the content has words added
     request: Request | None = None

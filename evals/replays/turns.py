@@ -42,6 +42,12 @@ class RecordedCall:
         return self.outcome == "ok" or (self.outcome is None and not unanswered)
 
     @property
+    def was_in_doubt(self) -> bool:
+        """Whether the user wrote after it had been sent, and before its result was known."""
+        waited = self.result.surefoot.waited if self.result else ""
+        return bool(waited) and not waited.startswith("Not done yet")
+
+    @property
     def wrote(self) -> bool:
         return self.result is not None and self.outcome == "ok" and bool(self.result.surefoot.op)
 

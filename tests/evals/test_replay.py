@@ -340,3 +340,17 @@ def test_a_guards_threads_have_no_conversation_and_are_left_out(record, shop, da
     Guard(shop.tools[:1], database=database).call("get", GET.args, thread_id="g", call_id="1")
     assert [recording.thread_id for recording in stored_threads(database)] == ["t"]
     assert main(["replay", "--database", str(database)]) == 0
+
+
+@pytest.mark.parametrize("settled", [{"type": "applied", "receipt": "r1"}, {"type": "reject"}])
+def test_a_write_stays_unknown_for_as_long_as_it_was(record, settled):
+    @write_tool(approval=True)
+    def refund(order: str, amount: int) -> None:
+        """Refund an order."""
+        raise TimeoutError
+
+    script = [REFUND, large(7), "Nobody knows yet.", "Nor now.", "Done."]
+    answers = {"type": "approve"}, "Any news?", "And now?", settled
+    recording, agent = record(script, *answers, tools=[refund])
+    for result in (replay(recording, agent), replay(recording, agent, own_policies=True)):
+        assert (result.was, result.now, result.error, result.writes_added) == (None, None, None, [])
