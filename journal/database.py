@@ -45,6 +45,7 @@ class Database(ABC):
 
     name: str  # for messages, so without any password
     many_machines = False
+    has_one_connection = False  # in each process
     only_a_key = ""  # the option that stores a table as its primary key alone, and not twice
     checkpoint_tables: tuple[str, ...]  # the saver's; each has a thread_id column
 

@@ -138,6 +138,7 @@ def _open_connections() -> weakref.WeakSet[Connection]:
 
 
 class SqliteDatabase(Database):
+    has_one_connection = True
     checkpoint_tables = ("checkpoints", "writes")
     only_a_key = "WITHOUT ROWID"
 

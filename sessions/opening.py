@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from surefoot.core import AccessDenied, Identity, InputError, ThreadBusy, storable
 from surefoot.journal import Lease, Thread
-from surefoot.tools import offload, pause
+from surefoot.tools import pause
 
 from .capacity import Place, capacity
 from .session import Session
@@ -82,7 +82,7 @@ class SessionOpener(Generic[S]):
             with self._in_turn:
                 return None if self._closed else work()
 
-        return await offload(in_turn)
+        return await self._setup.offload(in_turn)
 
     def _take_thread(self) -> S | None:
         journal = self._setup.journal
@@ -121,7 +121,7 @@ class SessionOpener(Generic[S]):
     async def close(self) -> None:
         """Save and unlock. `on_wait` is told only then, so that it can answer at once."""
         self._closed = True
-        session, listener = await offload(self._release), self._setup.on_wait
+        session, listener = await self._setup.offload(self._release), self._setup.on_wait
         if session and listener and not self._dry:
             news = {"thread_id": session.thread_id, "tenant": session.lease.thread.tenant}
             for question in session.lease.open_questions.values():

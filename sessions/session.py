@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from surefoot.core import Identity, Operation, Readings, describe_error, plain_data
 from surefoot.journal import WHOLE_READ, Event, Lease, TaskRecord
-from surefoot.tools import Call, Tool, offload, pause
+from surefoot.tools import Call, Tool, pause
 
 from .errors import Cancelled, HookFailed, MissingCredentials
 from .history import History
@@ -69,7 +69,7 @@ class Session:
 
     async def take_up(self, task: TaskRecord) -> None:
         """Work on `task` from here on. If it has begun before, the stored record stands."""
-        await offload(self.lease.enter_task, task)
+        await self.setup.offload(self.lease.enter_task, task)
         await self.act_for_requester()
 
     async def act_for_requester(self) -> None:
@@ -173,7 +173,7 @@ class Session:
 
     async def commit(self) -> None:
         """Save every step so far. Whatever calls out of the process does this first."""
-        await offload(self.lease.commit)
+        await self.setup.offload(self.lease.commit)
 
     async def hook(self, function: Callable[[Any], Any], argument: Any, timeout: float = 60) -> Any:
         if self.lease.checkpoints or self.lease.task_unsaved:
@@ -204,7 +204,7 @@ class Session:
         return {"op": op, "scene": self, "RunnableConfig": config}[kind]
 
     async def cancel_requested(self) -> bool:
-        await offload(self.lease.poll_cancel)
+        await self.setup.offload(self.lease.poll_cancel)
         return bool(self.lease.cancel or (self.parent and await self.parent.cancel_requested()))
 
     async def watch(self) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from surefoot.core import Clock, DeclarationError, Duration, Identity, InputError, to_seconds
 from surefoot.journal import OF_A_GUARD, Declaration, Journal, Thread
-from surefoot.tools import Hook, Tool, check_hook, checked_trusted, declaration_of
+from surefoot.tools import Hook, Tool, check_hook, checked_trusted, declaration_of, offload_to
 
+T = TypeVar("T")
 Listener = Callable[[dict[str, Any]], Any]
 
 APPROVAL_EXPIRES = 14 * 24 * 3600
@@ -36,6 +37,15 @@ class Setup:
     @cached_property
     def declaration_of(self) -> Callable[[Tool], Declaration]:
         return cache(partial(declaration_of, self.name, self.tools))
+
+    async def offload(self, work: Callable[..., T], /, *args: Any) -> T:
+        """`offload` for the database work of every step, which calls none of the user's code.
+
+        With one connection, a thread for each task would only queue for it, and fight for the GIL.
+        """
+        database = self.journal.database
+        lane = database if database.has_one_connection else None
+        return await offload_to(lane, partial(work, *args))
 
 
 def checked_options(

@@ -7,7 +7,6 @@ from langgraph.config import get_store
 from surefoot.context import mark
 from surefoot.core import DeclarationError, Identity, OverBudget
 from surefoot.journal import Question, QuestionState, Request
-from surefoot.tools import offload
 from surefoot.writes import add_guest
 
 from .outcomes import OVERTAKEN, close_calls, close_pending
@@ -30,7 +29,7 @@ async def _unheard(run: Run) -> list[Request]:
     """What came with each message that has not been taken in yet, oldest first."""
     ids = (str(step.head.id) for step in reversed(run.transcript.user[-_MOST_UNHEARD:]))
     unheard = list(takewhile(lambda message_id: message_id != run.progress.get("heard"), ids))
-    return [await offload(run.lease.request, message_id) for message_id in reversed(unheard)]
+    return [await run.setup.offload(run.lease.request, each) for each in reversed(unheard)]
 
 
 async def cannot_join(run: Run) -> bool:

@@ -21,7 +21,7 @@ from surefoot.core import (
 )
 from surefoot.journal import Entry, Lease, TaskRecord
 from surefoot.sessions import Postponed, Setup
-from surefoot.tools import Scene, Tool, offload
+from surefoot.tools import Scene, Tool
 from surefoot.writes import Proposal
 
 from .graph_session import GraphSession
@@ -183,17 +183,18 @@ class Run(GraphSession, Scene):
                 self.transcript = self._sources.transcript
             else:
                 self.transcript = Transcript(state["messages"])
-            await offload(self.note_seen, {r["id"] for r in self.shown if r["state"] not in _OPEN})
+            settled = {record["id"] for record in self.shown if record["state"] not in _OPEN}
+            await self.setup.offload(self.note_seen, settled)
             if "task" in self.progress:
                 await self.bind(self.progress["task"])
         steps = filter(None, [self.transcript.latest, self.transcript.last_to_wait])
         subjects = (step.subject(call) for step in steps for call in step.calls)
         if lacking := list(filter(self.lease.lacks, subjects)):
-            await offload(self.lease.load, *lacking)
+            await self.setup.offload(self.lease.load, *lacking)
 
     async def bind(self, task_id: str) -> None:
         """Take up a task, with the identity and the spending that it has had since it began."""
-        task = await offload(self._enter_task, task_id)
+        task = await self.setup.offload(self._enter_task, task_id)
         parent = self.parent.meter if self.parent else None
         self.lease.meter = Meter(self.harness.budget, task.usage, task.extra, parent)
         if self.parent:

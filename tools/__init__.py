@@ -6,9 +6,9 @@ from .calls import (
     Completion,
     blocking,
     drive,
-    in_background,
     inside_a_call,
     offload,
+    offload_to,
     pause,
     side_by_side,
 )
@@ -30,5 +30,6 @@ from .returns import as_found, as_version, taking
 from .rewording import has_prose, reworded_write
 from .signatures import Scene, can_take
 from .skills import skill_tool
+from .threads import in_background
 from .tool import Adapter, Config, Hook, Output, Tool
 from .trusted import Site, all_read, checked_trusted, is_trusted, site_of

@@ -9,20 +9,19 @@ import inspect
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
-from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from surefoot.core import interruptible, signals_deferred
 
-T = TypeVar("T")
-Job = Callable[[], object]
+from .threads import in_background
 
-_IDLE_SECONDS = 30
+T = TypeVar("T")
+
 _WATCH_SECONDS = 0.3
 
 _driven: ContextVar[bool] = ContextVar("surefoot_driven", default=False)
@@ -51,55 +50,15 @@ def drive(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A driven coroutine awaited something that needs an event loop.")
 
 
-class _Workers:
-    """Reusable threads. Unlike ThreadPoolExecutor's, a hung one blocks no other call, nor exit."""
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[Job] = SimpleQueue()
-        # An item for each idle thread. A signal could leave a Semaphore's own lock held.
-        self._idle: list[None] = []
-
-    def _take_idle(self) -> bool:
-        with suppress(IndexError):
-            self._idle.pop()
-            return True
-        return False
-
-    def submit(self, job: Job) -> None:
-        if not self._take_idle():
-            threading.Thread(target=self._work, name="surefoot", daemon=True).start()
-        self._jobs.put(job)
-
-    def _work(self) -> None:
-        while True:
-            try:
-                self._jobs.get(timeout=_IDLE_SECONDS)()
-            except Empty:
-                if self._take_idle():
-                    return
-            else:
-                self._idle.append(None)
-
-
-# Both are kept by process id, since threads do not survive fork().
-@cache
-def _workers(pid: int) -> _Workers:
-    return _Workers()
-
-
 @cache
 def _shared_loop(pid: int) -> asyncio.AbstractEventLoop:
-    """One loop for all async tools under `invoke`, since their clients are tied to a loop."""
+    """One loop in each process for async tools under `invoke`, as clients are tied to a loop."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="surefoot-loop", daemon=True).start()
     return loop
 
 
 _starting_loop = threading.Lock()
-
-
-def in_background(job: Job) -> None:
-    _workers(os.getpid()).submit(job)
 
 
 class Completion:
@@ -138,6 +97,8 @@ class Completion:
 class Call(Completion):
     """A function under way: on a worker thread, or on an event loop if it is async."""
 
+    _lane: Hashable = None
+
     def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         super().__init__()
         self._loop = None if blocking() else asyncio.get_running_loop()
@@ -150,7 +111,7 @@ class Call(Completion):
         if inspect.iscoroutinefunction(function):
             self._schedule(bound, context)
         else:
-            in_background(partial(self._run, bound, context))
+            in_background(partial(self._run, bound, context), self._lane)
 
     def _run(self, bound: Callable[[], Any], context: Context) -> None:
         try:
@@ -207,11 +168,22 @@ class Call(Completion):
                 self.stop()
 
 
+class _CallInLane(Call):
+    def __init__(self, lane: Hashable, function: Callable[[], Any]) -> None:
+        self._lane = lane
+        super().__init__(function)
+
+
 async def offload(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Run short blocking work, such as a transaction, without stalling an event loop."""
+    return await offload_to(None, partial(function, *args, **kwargs))
+
+
+async def offload_to(lane: Hashable, function: Callable[[], T]) -> T:
+    """`offload`, after the earlier work in `lane`. So it must not wait for later work there."""
     if blocking():
-        return function(*args, **kwargs)
-    call = Call(function, *args, **kwargs)
+        return function()
+    call = _CallInLane(lane, function)
     try:
         await call.finishes(None)
     except asyncio.CancelledError:

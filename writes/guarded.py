@@ -147,7 +147,7 @@ class Guarded:
         step = "execute", "observed", *_ending(outcome), self._started
         event = session.log_step(*step)
         show_what_waits(session)
-        if await offload(session.lease.append):
+        if await session.setup.offload(session.lease.append):
             await session.announce(event)
             return
         async with locked() as after:

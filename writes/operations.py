@@ -1,6 +1,7 @@
 """A call and its task as tools and hooks see them, and changes to an entry in the journal."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from surefoot.core import (
@@ -15,7 +16,7 @@ from surefoot.core import (
 )
 from surefoot.journal import Entry, Question
 from surefoot.sessions import History, Session
-from surefoot.tools import Output, Tool, frozen_args, offload
+from surefoot.tools import Output, Tool, frozen_args
 
 from .proposal import Proposal
 from .questions import answers_along
@@ -110,9 +111,9 @@ def _as_undo(session: Session, tool: Tool | None, op: Operation) -> Operation:
 async def record(session: Session, entry: Entry, **changes: Any) -> Entry:
     """Change an open entry, unless a late receipt has got there first."""
     while True:
-        if changed := await offload(session.lease.change, entry, **changes):
+        if changed := await session.setup.offload(partial(session.lease.change, entry, **changes)):
             return changed
-        before, entry = entry.state, await offload(session.lease.reread, entry)
+        before, entry = entry.state, await session.setup.offload(session.lease.reread, entry)
         if entry.state != before:
             return entry
 

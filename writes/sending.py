@@ -56,7 +56,7 @@ async def write(session: Session, passed: Proposal) -> Entry | Refusal | None:
         lease.meter.reserve(tool_calls=1, cost=tool.cost, tool_cost=tool.cost)
     entry, declared = _intent(session, passed), setup.declaration_of(tool)
     root, charges = session.root.thread_id, charges_of(session, tool, passed.args, entry.concerns)
-    if not await offload(lease.begin, entry, passed.approval, declared, root, charges):
+    if not await setup.offload(lease.begin, entry, passed.approval, declared, root, charges):
         return None
     if await overtaken(session, passed):
         why = "another thread began the same action at the same time"

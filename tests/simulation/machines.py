@@ -155,5 +155,6 @@ def calls_in_line(clock: Clock) -> Iterator[None]:
         patches.enter_context(patch.object(Call, "finishes", finishes))
         patches.enter_context(patch("surefoot.journal.ownership.uptime", clock.now))
         for module in ("tools.calls", "writes.sending"):
-            patches.enter_context(patch(f"surefoot.{module}.in_background", lambda job: job()))
+            in_line = patch(f"surefoot.{module}.in_background", lambda job, lane=None: job())
+            patches.enter_context(in_line)
         yield
