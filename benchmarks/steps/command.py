@@ -107,7 +107,7 @@ def _print(result: dict[str, Any]) -> None:
         times = f"{figures['wall_ms']:>10.2f}{figures['cpu_ms']:>10.2f}"
         print(f"  {name:<22}{times}{disk:>10}{ratio:>12}", flush=True)
         for what, count in figures["counts"].items():
-            print(f"    {what:<20}{count:>10.1f}")
+            print(f"    {what:<24}{count:>6.1f}")
     for target in result["targets"]:
         wanted = f"{target['figure']} at most {target['at_most']:g} of {target['peer']}"
         verdict = "met" if target["met"] else "MISSED"

@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 from .counting import counted
 from .harnesses import opened
+from .profiling import stopwatch_on_each_part
 from .stores import Stores
 from .workload import Workload
 
@@ -96,6 +97,19 @@ async def database_work(name: str, workload: Workload, stores: Stores, interface
         with counted(database) as counts, _timed(workload.steps) as sample:
             runner.invoke("job")
     sample.counts = {what: count / workload.steps for what, count in counts.items()}
+    return sample
+
+
+async def profile(name: str, workload: Workload, stores: Stores, interface: str) -> Sample:
+    """The share of the time that each part takes, in percent."""
+    with stopwatch_on_each_part() as stopwatch:
+        async with opened(name, workload, stores.new()) as runner:
+            runner.invoke("first")
+            with _timed(workload.steps) as sample:
+                stopwatch.lap()
+                runner.invoke("job")
+                seconds = stopwatch.lap()
+    sample.counts = {f"% {part}": 100 * s / sum(seconds.values()) for part, s in seconds.items()}
     return sample
 
 

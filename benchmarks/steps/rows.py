@@ -93,6 +93,16 @@ ROWS = {
             ("task of one read", "surefoot", Workload(1)),
         )
     ],
+    "profile": [
+        Row(what, workload, (harness,), take=measure.profile)
+        for what, harness, workload in (
+            ("read step", "surefoot", Workload(200)),
+            ("read step", "surefoot", Workload(10, result_bytes=2**20, records=True)),
+            ("write step", "surefoot", Workload(200, writes=True)),
+            ("a guard's write", "guard", Workload(200, result_bytes=100, writes=True)),
+            ("guarded read", "middleware", Workload(25)),
+        )
+    ],
     "middleware": [
         *(
             Row("guarded read", Workload(n), ("middleware", "no middleware"), (Target(1.15),), way)

@@ -1,11 +1,13 @@
+import asyncio
 import json
 
 import pytest
 
 from benchmarks.__main__ import main
 from benchmarks.steps.counting import counted
+from benchmarks.steps.measure import profile
 from benchmarks.steps.runners import GuardRunner
-from benchmarks.steps.stores import on_postgres
+from benchmarks.steps.stores import SqliteStores, on_postgres
 from benchmarks.steps.workload import Workload
 
 
@@ -20,6 +22,16 @@ def test_the_steps_benchmark_runs_every_harness_and_judges_each_target(capsys):
         [target] = row["targets"]
         assert target["ratio"] == row["surefoot_over"][target["peer"]]
         assert target["met"] == (target["ratio"] <= target["at_most"])
+
+
+def test_the_profile_of_a_step_finds_each_of_its_parts(tmp_path):
+    def parts(harness):
+        sample = asyncio.run(profile(harness, Workload(2), SqliteStores(tmp_path), "invoke"))
+        return {label.removeprefix("% ") for label, share in sample.counts.items() if share}
+
+    shared = {"LangGraph or caller", "lock and unlock", "commits", "gate", "model and tool"}
+    assert parts("middleware") == {*shared, "rest of Surefoot"}
+    assert parts("surefoot") == {*shared, "rest of Surefoot", "checkpoints", "request"}
 
 
 @pytest.mark.both_databases
