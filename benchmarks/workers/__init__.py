@@ -1,4 +1,4 @@
-"""Workers on Postgres: a soak under faults, throughput, and the time to take over.
+"""Workers on Postgres: a soak under faults, throughput, the time to take over, and resources.
 
 Each part starts its own Postgres server, desk and workers, all on loopback. The model is scripted,
 so this measures the harness and not any model. The exit status is 1 if the soak finds a duplicate,
@@ -109,4 +109,17 @@ def _takeover(args: argparse.Namespace) -> int:
     return 0
 
 
-_PARTS = {"soak": _soak, "throughput": _throughput, "takeover": _takeover}
+def _resources(args: argparse.Namespace) -> int:
+    from .resources import for_each_task
+    from .rig import open_rig
+
+    with (
+        Cluster() as cluster,
+        open_rig(cluster.url(), orders=420, concurrency=16, latency=MODEL_SECONDS) as rig,
+    ):
+        used = for_each_task(rig, cluster.url())
+    print("\nEach task takes " + ", ".join(f"{n:.0f} {what}" for what, n in used.items()))
+    return 0
+
+
+_PARTS = {"soak": _soak, "throughput": _throughput, "takeover": _takeover, "resources": _resources}

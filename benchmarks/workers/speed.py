@@ -6,13 +6,13 @@ import time
 from .rig import Rig, wait_until
 
 
-def _without_approvals(rig: Rig) -> None:
+def without_approvals(rig: Rig) -> None:
     rig.desk.change_rules({"approval_threshold": 5000})
 
 
 def throughput(rig: Rig, workers: int) -> float:
     """Tasks a second, from the first submission to the last result, on workers that are up."""
-    _without_approvals(rig)
+    without_approvals(rig)
     for _ in range(workers):
         rig.fleet.start()
     log = rig.fleet.log
@@ -28,7 +28,7 @@ def throughput(rig: Rig, workers: int) -> float:
 
 def takeover(rig: Rig, number: signal.Signals) -> list[float]:
     """For each order, seconds from the signal until a second worker owns its thread."""
-    _without_approvals(rig)
+    without_approvals(rig)
 
     def owners(order: str) -> int:
         return thread.epoch if (thread := rig.thread(order)) else 0
