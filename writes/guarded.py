@@ -145,6 +145,8 @@ class Guarded:
         """The thread is locked again only if someone else has used it during the read."""
         session, detail = self._session, self._session.detail
         step = "execute", "observed", *_ending(outcome), self._started
+        # The thread was left in the name of whichever call waits.
+        session.lease.thread = replace(session.lease.thread, task_id=session.task.id)
         event = session.log_step(*step)
         show_what_waits(session)
         if await session.setup.offload(session.lease.append):

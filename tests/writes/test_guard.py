@@ -290,6 +290,17 @@ def test_a_read_is_recorded_once_whoever_takes_its_thread(bank, clock, monkeypat
     assert inspector.stats().steps.total == len(calls)
 
 
+def test_a_read_beside_a_waiting_call_is_recorded_as_its_own(bank):
+    guard = bank.guard(read_tool(lambda: "Unpaid.", name="look"), approval=True)
+    pay(guard, "c1")
+    guard.call("look", {}, thread_id="t", call_id="r")
+    inspector = Inspector(bank.database)
+    assert [step["task_id"] for step in inspector.timeline("t").steps] == ["c1", "r", "r"]
+    assert inspector.stats().steps.total == 2  # of the one call that has ended
+    left = inspector.thread("t")
+    assert (left.status, left.task_id) == ("waiting_approval", "c1")
+
+
 def test_a_read_is_not_recorded_in_a_thread_that_another_tenant_has_begun_anew(bank):
     def look(prunes: bool) -> str:
         """Look."""
