@@ -8,7 +8,6 @@ import json
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
@@ -46,8 +45,9 @@ class Encoded:
         version = data.get("version") if isinstance(data, dict) else None
         return cls(text, is_json=True, version=version if isinstance(version, int | str) else None)
 
-    @cached_property
+    @property
     def data(self) -> Any:
+        """A new copy each time, so that a hook cannot change what the caller gets."""
         return json.loads(self.text) if self.is_json else self.text
 
     def without(self, secrets: Collection[str]) -> Self:

@@ -47,7 +47,7 @@ from surefoot.tools import (
 )
 
 from .guarded import Guarded, show_what_waits
-from .outcomes import CallOutcome, CallResult, artifact_of, as_result
+from .outcomes import CallOutcome, CallResult, as_result
 from .proposal import Conversation, Proposal, ProposedCall
 
 Context = Identity | dict[str, Any] | None
@@ -155,7 +155,7 @@ class Guard:
         begin = partial(offload, take_up)
         make = partial(Session, self.setup, caller=caller)
         session, outcome = await guard_call(self.setup, thread_id, caller, begin, make)
-        return replace(as_result(outcome), artifact=artifact_of(session, outcome))
+        return as_result(session, outcome)
 
     def _proposed(
         self, name: str, args: Any, call_id: str, caller: Identity | None

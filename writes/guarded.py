@@ -11,7 +11,7 @@ from surefoot.tools import offload
 
 from .gate import screen, still_passed
 from .operations import log_write
-from .outcomes import CallOutcome, Read, as_result
+from .outcomes import CallOutcome, Read, status_of
 from .proposal import Conversation, Grounds, Known, Proposal, ProposedCall, Refusal
 from .questions import NeedsAnswer, ask, blocked_subject, credentials_needed, use_answer
 from .reading import read
@@ -178,7 +178,7 @@ class Guarded:
 
 
 def _ending(outcome: CallOutcome) -> tuple[Status, str]:
-    reason = "cancelled" if outcome is _CANCELLED else as_result(outcome).status
+    reason = "cancelled" if outcome is _CANCELLED else status_of(outcome)
     return _ENDS_AS.get(reason, Status.FAILED), reason
 
 

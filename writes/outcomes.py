@@ -19,6 +19,7 @@ class Read(NamedTuple):
 
 
 CallOutcome = Known | Refusal | Question | Read
+CallStatus = Literal["done", "refused", "doubtful", "waiting"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class CallResult:
     an edit may have changed, and `operation_id` is a write's `op.id`. Unused fields are None.
     """
 
-    status: Literal["done", "refused", "doubtful", "waiting"]
+    status: CallStatus
     value: Any = None
     reason: str | None = None
     question: dict[str, Any] | None = None
@@ -39,28 +40,31 @@ class CallResult:
     artifact: Any = None  # what a LangChain or MCP tool returned beside its value
 
 
-def as_result(outcome: CallOutcome) -> CallResult:
+def status_of(outcome: CallOutcome) -> CallStatus:
+    match outcome:
+        case Question():
+            return "waiting"
+        case Known(write) if write.state != OperationState.DONE:
+            return "refused" if write.state.void else "doubtful"
+        case Refusal() | Read(got=Refusal()):
+            return "refused"
+        case Read(finding=Failed()):
+            return "doubtful"
+    return "done"
+
+
+def as_result(session: Session, outcome: CallOutcome) -> CallResult:
+    status = status_of(outcome)
     match outcome:
         case Question(payload=payload):
-            return CallResult("waiting", reason=payload["reason"], question=payload)
+            return CallResult(status, reason=payload["reason"], question=payload)
         case Refusal(text=text) | Read(got=Refusal(text=text)):
-            return CallResult("refused", reason=text)
-        case Read(passed, Reading(result), Failed(gap)):
-            return CallResult("doubtful", result.data, gap, args=dict(passed.args))
-        case Read(passed, Reading(result)):
-            return CallResult("done", result.data, args=dict(passed.args))
+            return CallResult(status, reason=text)
+        case Read(passed, Reading(result, output), finding):
+            gap, args = finding.gap if isinstance(finding, Failed) else None, dict(passed.args)
+            return CallResult(status, result.data, gap, args=args, artifact=output.artifact)
     assert isinstance(outcome, Known)
     write = outcome.entry
-    if write.state == OperationState.DONE:
-        return CallResult("done", write.receipt, args=write.args, operation_id=write.id)
-    status: Any = "refused" if write.state.void else "doubtful"
-    return CallResult(status, write.receipt, why_not_done(write), None, write.args, write.id)
-
-
-def artifact_of(session: Session, outcome: CallOutcome) -> Any:
-    match outcome:
-        case Read(got=Reading(beside=output)):
-            return output.artifact
-        case Known(write) if write.artifact:
-            return session.unpack(write.artifact)
-    return None
+    reason = None if status == "done" else why_not_done(write)
+    artifact = session.unpack(write.artifact) if write.artifact else None
+    return CallResult(status, write.receipt, reason, None, write.args, write.id, artifact)

@@ -301,6 +301,12 @@ def test_a_read_beside_a_waiting_call_is_recorded_as_its_own(bank):
     assert (left.status, left.task_id) == ("waiting_approval", "c1")
 
 
+def test_a_verify_hook_cannot_change_what_a_read_returns(bank):
+    look = read_tool(lambda: ["A"], name="look", verify=lambda op: op.receipt.pop() == "A")
+    result = bank.guard(look).call("look", {}, thread_id="t", call_id="r")
+    assert (result.status, result.value) == ("done", ["A"])
+
+
 def test_a_read_is_not_recorded_in_a_thread_that_another_tenant_has_begun_anew(bank):
     def look(prunes: bool) -> str:
         """Look."""
