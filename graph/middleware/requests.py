@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from hmac import compare_digest
+from itertools import takewhile
+from operator import is_not
 from typing import Any, NamedTuple, TypedDict
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -18,6 +20,7 @@ from ..hosts import host_identity, is_made_up
 from .threads import thread_of
 
 REQUEST = "surefoot_request"
+_MADE_BY = "lc_source"  # which LangChain's middleware puts on a summary
 _NOT_SAID = {AIMessage, ToolMessage}
 
 
@@ -26,7 +29,7 @@ class Request(NamedTuple):
     task_id: str
     message_id: str | None
     sender: Identity | None  # of its credentials, only the names are sure to be real
-    text: str | None  # of its message as that stands, or None if a summary has taken its place
+    text: str | None  # of the last message from a person, or None if a summary has taken its place
     as_sent: str | None = None  # a digest of the text, if the request was noted as it came
 
     @property
@@ -69,7 +72,7 @@ def is_the_users(message: BaseMessage) -> bool:
 
 
 def _is_from_a_person(message: BaseMessage) -> bool:
-    return isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
+    return isinstance(message, HumanMessage) and _MADE_BY not in message.additional_kwargs
 
 
 def _last_from_a_person(state: Mapping[str, Any]) -> BaseMessage | None:
@@ -95,10 +98,10 @@ def note_of(setup: Setup, request: Request) -> Note:
 
 def _noted(setup: Setup, state: Mapping[str, Any], thread_id: str | None) -> Request | None:
     """None if the note is not this thread's own, or a person has spoken since it was made."""
-    note: Note | None = state.get(REQUEST)
+    note, last = _note_in(state), _last_from_a_person(state)
     if note is None or thread_id not in (None, note["thread_id"]):
         return None
-    if (last := _last_from_a_person(state)) and last.id != note["message_id"]:
+    if last and last.id != note["message_id"] and _is_later(last, note, state["messages"]):
         return None
     if not compare_digest(seal(setup.journal.database, {**note, "seal": ""}), note["seal"]):
         return None
@@ -106,6 +109,20 @@ def _noted(setup: Setup, state: Mapping[str, Any], thread_id: str | None) -> Req
     text = str(last.text) if last else None
     return Request(
         note["thread_id"], note["task_id"], note["message_id"], sender, text, note["as_sent"]
+    )
+
+
+def _note_in(state: Mapping[str, Any]) -> Note | None:
+    note = state.get(REQUEST)
+    is_whole = isinstance(note, dict) and note.keys() == Note.__required_keys__
+    return note if is_whole else None
+
+
+def _is_later(said: BaseMessage, note: Note, messages: list[BaseMessage]) -> bool:
+    """Whether it follows the request or a summary. Trimming may leave only an earlier message."""
+    return note["message_id"] is None or any(
+        each.id == note["message_id"] or _MADE_BY in each.additional_kwargs
+        for each in takewhile(partial(is_not, said), messages)
     )
 
 
@@ -172,7 +189,7 @@ def _forgotten_task(
 
 def _has_moved_on(state: Mapping[str, Any], task_id: str) -> bool:
     """A checkpoint that lags may have the task's request, but no answer to it or other request."""
-    messages, noted = state["messages"], state.get(REQUEST)
+    messages, noted = state["messages"], _note_in(state)
     ids = [message.id for message in messages]
     if noted and noted["task_id"] == task_id and noted["message_id"] not in ids:
         return True  # it has been summarised

@@ -7,8 +7,9 @@ from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     PIIMiddleware,
     SummarizationMiddleware,
+    before_model,
 )
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
@@ -41,6 +42,30 @@ def test_a_request_that_was_summarised_has_none_of_an_earlier_users_rights(bank)
     agent.invoke(say(), thread(), context=ANN)
     out = agent.invoke(say("Pay B"), thread(), context=BOB)
     assert "lacks the permission" in results(out)[-1] and bank.paid == ["A"]
+
+
+@before_model
+def keep_the_first_message(state, runtime):
+    if (messages := state["messages"])[-1].name == "look":
+        return {"messages": [RemoveMessage(id=each.id) for each in messages[1:-2]]}
+
+
+def test_nor_has_one_that_was_trimmed_away(bank):
+    replies = [reply("A"), "Paid.", reply("B", name="look"), reply("B")]
+    agent = bank.agent(replies, bank.guard(scopes=["pay"]), [look], before=[keep_the_first_message])
+    agent.invoke(say(), thread(), context=ANN)
+    out = agent.invoke(say("Pay B"), thread(), context=BOB)
+    assert "lacks the permission" in results(out)[-1] and bank.paid == ["A"]
+
+
+def test_nor_its_approvers(bank):
+    replies = ["Hello.", reply("A"), reply("B", name="look"), reply("B")]
+    agent = bank.agent(replies, bank.guard(approval=True), [look], before=[keep_the_first_message])
+    agent.invoke(say("Hello."), thread(), context=BOB)
+    out = agent.invoke(say("Pay A and B"), thread(), context=BOB)
+    while "__interrupt__" in out:
+        out = agent.invoke(answer(out, "approve"), thread(), context=ANN)
+    assert bank.payers == ["bob", "bob"]
 
 
 @pytest.mark.parametrize("config", [thread(), None], ids=["thread", "no thread"])
@@ -137,6 +162,27 @@ def test_a_client_that_rewords_anothers_message_is_a_guest(bank, has_paid, chang
     assert "the words of bob" in question(out)["reason"]
     out = agent.invoke(answer(out, "approve"), thread(), context=BOB)
     assert "refused" in question(out) and "B" not in bank.paid
+
+
+@pytest.mark.parametrize(
+    ("left", "told"),
+    [([], "the words of bob"), (["summary"], "lacks the permission")],
+    ids=["nothing", "a summary"],
+)
+def test_a_client_that_removes_anothers_message_gains_no_rights(bank, left, told):
+    agent, state = anns_turn(bank, has_paid=True)
+    removed = [RemoveMessage(id=each.id) for each in state["messages"]]
+    summary = [HumanMessage("Paid.", additional_kwargs={"lc_source": each}) for each in left]
+    out = go_on_from(agent, {"messages": [*removed, *summary, HumanMessage("Pay B")]}, BOB)
+    assert told in (results(out)[-1] if left else question(out)["reason"]) and bank.paid == ["A"]
+
+
+@pytest.mark.parametrize("note", ["text", {"thread_id": "t"}], ids=str)
+def test_a_note_that_a_client_has_spoilt_does_not_stop_the_next_request(bank, note):
+    agent, _ = anns_turn(bank, has_paid=True)
+    agent.update_state(thread(), {"surefoot_request": note})
+    agent.invoke(say("Pay B"), thread(), context=ANN)
+    assert bank.paid == ["A", "B"]
 
 
 @pytest.mark.parametrize(
