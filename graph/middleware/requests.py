@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypedDict
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langgraph.config import get_config
 
-from surefoot.core import Identity, digest
+from surefoot.core import Identity, digest, redact
 from surefoot.journal import Journal, seal
 from surefoot.sessions import Setup
 
@@ -34,7 +34,8 @@ class Request(NamedTuple):
 
     @property
     def goal(self) -> str:
-        return (self.text or "")[:2000]
+        """The text as the journal keeps it."""
+        return redact(self.text or "", (host_identity() or Identity()).certain_secrets)[:2000]
 
 
 class Note(TypedDict):

@@ -213,6 +213,16 @@ def test_the_senders_credentials_are_waited_for_and_never_stored(bank):
     assert "s3cr3t" not in repr(list(agent.checkpointer.list(thread())))
 
 
+def test_a_credential_in_a_message_stays_out_of_the_journal(bank):
+    ann = Identity("acme", "ann", {"pay"}, {"token": "s3cr3t"})
+    guard = bank.guard(scopes=["pay"])
+    for _ in range(2):  # the second has lost its checkpoints
+        out = bank.agent([reply("A")], guard).invoke(say("Pay A: s3cr3t"), thread(), context=ann)
+    assert (results(out), bank.paid) == (['{"number": 1}'], ["A"])
+    stored = repr(Inspector(bank.database).timeline("t"))
+    assert "Pay A: [redacted]" in stored and "s3cr3t" not in stored
+
+
 def test_a_message_from_update_state_is_a_new_request(bank):
     agent = bank.agent([reply("A"), "Paid.", reply("B")], bank.guard(scopes=["pay"]))
     agent.invoke(say(), thread(), context=ANN)
