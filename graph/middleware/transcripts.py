@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from surefoot.context import MARK, Sources, Transcript, are_equal
+from surefoot.core import MAX_NESTING
 from surefoot.journal import Entry, Lease
 from surefoot.tools import Tool
 
@@ -88,11 +89,13 @@ class Transcripts:
                 self._kept.remove(next(short, self._kept[0]))
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: Any, levels: int = MAX_NESTING) -> Any:
     """Unlike `deepcopy`, it never raises, and what it gives is equal to `value`."""
-    if isinstance(value, dict):
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if isinstance(value, list) else value
+    if levels and isinstance(value, dict):
+        return {key: _copied(item, levels - 1) for key, item in value.items()}
+    if levels and isinstance(value, list):
+        return [_copied(item, levels - 1) for item in value]
+    return value
 
 
 def _heard(message: BaseMessage, request: Request) -> dict[str, Any]:

@@ -232,6 +232,14 @@ def test_an_unguarded_tool_of_the_same_name_is_never_run(bank):
         GuardMiddleware(bank.guard()).tools[0].invoke({"invoice": "A"})
 
 
+def test_arguments_that_are_nested_too_deep_are_only_invalid(bank):
+    deep = []
+    for _ in range(600):
+        deep = [deep]
+    agent = bank.agent([reply(deep), reply("A")], bank.guard(), checkpointer=None)
+    assert "Invalid" in results(agent.invoke(say(), thread()))[0] and bank.paid == ["A"]
+
+
 def test_a_tool_event_names_the_models_call(bank):
     events = bank.agent([reply("A")], bank.guard()).stream(say(), thread(), stream_mode="tools")
     assert [event["tool_call_id"] for event in events] == ["call_0", "call_0"]
