@@ -8,7 +8,7 @@ from .approvals import EXPIRED, rejection, turned_down
 from .approvers import add_guest, is_guest, relayed_by
 from .authority import barred
 from .gate import read_call, screen, still_passed
-from .guard import Guard, begin_task, guard_call
+from .guard import MAX_GOAL, Guard, begin_task, guard_call
 from .guarded import show_what_waits
 from .limits import count_unsent
 from .operations import log_write, operation, record, task_of, why_not_done

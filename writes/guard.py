@@ -53,6 +53,7 @@ from .proposal import Conversation, Proposal, ProposedCall
 Context = Identity | dict[str, Any] | None
 S = TypeVar("S", bound=Session)
 
+MAX_GOAL = 2000  # characters that a task's record keeps
 _OUTSIDE_A_GRAPH = {"op", "RunnableConfig", "InjectedToolCallId"}
 
 
@@ -235,7 +236,7 @@ def begin_task(
     task = stored or TaskRecord(
         thread_id=session.thread_id,
         id=task_id,
-        goal=goal[:2000],
+        goal=goal[:MAX_GOAL],
         identity=identity.record(),
         requesters=[identity.user],
         inputs=inputs,

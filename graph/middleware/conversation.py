@@ -15,7 +15,7 @@ from surefoot.core import digest
 from surefoot.journal import Entry, Question, TaskRecord
 from surefoot.tasks import GraphSession, TaskConversation
 from surefoot.tools import Tool, same_call
-from surefoot.writes import ProposedCall, add_guest, begin_task
+from surefoot.writes import MAX_GOAL, ProposedCall, add_guest, begin_task
 
 from ..hosts import answers_by_interrupt_id
 from .requests import Request, is_sub_agent, nodes_above
@@ -85,7 +85,7 @@ class HostConversation(TaskConversation):
     def _is_reworded(self, stored: TaskRecord | None) -> bool:
         """Other middleware may have redacted the message, or the caller may have edited it."""
         request = self._request
-        if request.text is None or (stored and stored.goal == request.goal):
+        if request.text is None or (stored and stored.goal == request.text[:MAX_GOAL]):
             return False
         return digest(request.text) != request.as_sent
 

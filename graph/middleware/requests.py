@@ -15,6 +15,7 @@ from langgraph.config import get_config
 from surefoot.core import Identity, digest, redact
 from surefoot.journal import Journal, seal
 from surefoot.sessions import Setup
+from surefoot.writes import MAX_GOAL
 
 from ..hosts import host_identity, is_made_up
 from .threads import thread_of
@@ -35,7 +36,7 @@ class Request(NamedTuple):
     @property
     def goal(self) -> str:
         """The text as the journal keeps it."""
-        return redact(self.text or "", (host_identity() or Identity()).certain_secrets)[:2000]
+        return redact(self.text or "", (host_identity() or Identity()).certain_secrets)[:MAX_GOAL]
 
 
 class Note(TypedDict):

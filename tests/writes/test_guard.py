@@ -291,8 +291,8 @@ def test_a_read_is_recorded_once_whoever_takes_its_thread(bank, clock, monkeypat
 
 
 def test_a_read_beside_a_waiting_call_is_recorded_as_its_own(bank):
-    guard = bank.guard(read_tool(lambda: "Unpaid.", name="look"), approval=True)
-    pay(guard, "c1")
+    guard = bank.guard(read_tool(lambda: "Unpaid.", name="look"))
+    assert pay(guard, "c1", amount=400).status == "waiting"
     guard.call("look", {}, thread_id="t", call_id="r")
     inspector = Inspector(bank.database)
     assert [step["task_id"] for step in inspector.timeline("t").steps] == ["c1", "r", "r"]
