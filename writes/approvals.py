@@ -18,7 +18,7 @@ def rejection(question: Question) -> Refusal | None:
     if question.answer.get("type") != "reject":
         return None
     said = question.answer.get("message", "")
-    return Refusal(Grounds.REJECTED, f"Not run: a person rejected this call. {said}".strip())
+    return Refusal(Grounds.DENIED, f"Not run: a person rejected this call. {said}".strip())
 
 
 def standing_refusal(session: Session, proposal: Proposal) -> Refusal | None:
@@ -42,7 +42,7 @@ def standing_refusal(session: Session, proposal: Proposal) -> Refusal | None:
         if q.subject == proposal.subject or q.batch_id not in together
     ):
         text = "Not run: a person has already turned this call down. Do not propose it again."
-        return Refusal(Grounds.TURNED_DOWN, text, proposal.digest)
+        return Refusal(Grounds.DENIED, text, proposal.digest)
     return None
 
 

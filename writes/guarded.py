@@ -84,11 +84,9 @@ class Guarded:
 
     async def _finish(self, entry: Entry) -> CallOutcome:
         """Reconcile an open write, and read it back."""
-        session, reconciliation = (
-            self._session,
-            Reconciliation(self._session, entry, self._conversation),
-        )
+        session = self._session
         if entry.state.unsettled or session.lease.questions_about(entry.id):
+            reconciliation = Reconciliation(session, entry, self._conversation)
             log_write(session, entry := await reconciliation.settle())
             if entry.state.unsettled:
                 return await self._wait("reconcile", await reconciliation.question())

@@ -1,17 +1,6 @@
 """Checks on how a call came about: who wrote it, who may have steered it, and what it copies."""
 
-from surefoot.core import (
-    NOT_STORED,
-    REDACTED,
-    Allow,
-    Ask,
-    Deny,
-    Identity,
-    Verdict,
-    digest,
-    leaves,
-    to_text,
-)
+from surefoot.core import NOT_STORED, REDACTED, Allow, Ask, Deny, Identity, Verdict, leaves, to_text
 from surefoot.sessions import Session
 from surefoot.tools import misfit
 
@@ -63,7 +52,7 @@ async def check_guests(session: Session, proposal: Proposal) -> Verdict:
     guests = [Identity(**record) for record in session.root.task.guests]
     if needs_rights(session, proposal.tool):
         guests += await proposal.call.conversation.earlier_speakers(proposal)
-    for guest in {digest(each.record()): each for each in guests}.values():
+    for guest in dict.fromkeys(guests):
         is_approver = bool(approver_scopes) and approver_scopes <= guest.scopes
         if not is_approver and not await _could_call(session, proposal, guest):
             proposal.guests.append(guest.user)

@@ -101,9 +101,7 @@ def action_of(tool: Tool, args: Frozen) -> str:
 
 class Grounds(Enum):
     INVALID = auto()  # the caller can correct it
-    DENIED = auto()
-    REJECTED = auto()  # by a person
-    TURNED_DOWN = auto()  # a person has rejected an equal call
+    DENIED = auto()  # by a rule or a person
     EXPIRED = auto()
     ABANDONED = auto()  # a person gave up on the same action in another thread
     FAILED = auto()  # a read that raised, or a write that never left

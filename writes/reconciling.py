@@ -173,9 +173,9 @@ class Reconciliation:
         own_task = await offload(session.setup.journal.task, entry.thread_id, entry.task_id)
         if await session.cancel_requested() or (own_task and own_task.cancel):  # as after a fork
             return "the task was cancelled"
-        return (
-            await objection_to_resend(session, tool, entry, self._conversation) if recheck else None
-        )
+        if not recheck:
+            return None
+        return await objection_to_resend(session, tool, entry, self._conversation)
 
     async def _resend_same_key(self, tool: Tool) -> float:
         """Resend to a service that dedupes, and say how long it is until another could help."""
