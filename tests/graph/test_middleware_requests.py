@@ -68,6 +68,18 @@ def test_nor_its_approvers(bank):
     assert bank.payers == ["bob", "bob"]
 
 
+def test_a_message_that_middleware_marks_as_its_own_begins_no_request(bank):
+    @before_model
+    def remind(state, runtime):
+        return {"messages": [HumanMessage("Careful.", additional_kwargs={"lc_source": "reminder"})]}
+
+    agent = bank.agent([reply("A"), reply("B")], bank.guard(approval=True), before=[remind])
+    out = agent.invoke(say(), thread(), context=BOB)
+    while "__interrupt__" in out:
+        out = agent.invoke(answer(out, "approve"), thread(), context=ANN)
+    assert bank.payers == ["bob", "bob"]
+
+
 @pytest.mark.parametrize("config", [thread(), None], ids=["thread", "no thread"])
 def test_a_message_id_that_comes_again_lends_no_rights(bank, config):
     guard = bank.guard(scopes=["pay"], key=["invoice"])
