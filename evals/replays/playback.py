@@ -1,7 +1,7 @@
 """What the model, the tools, the policies, the checks and the people said, played back."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -45,6 +45,7 @@ class Playback:
         self._gaps: list[tuple[int, Failed]] = []
         self._writes = 0
         self._in_doubt: Operation | None = None
+        self._times_asked: Counter[str] = Counter()  # for approval, by operation id
 
     def load(self, tools: Mapping[str, Tool]) -> None:
         """Index the recorded calls by their arguments, as these tools read them."""
@@ -144,8 +145,8 @@ class Playback:
                 operation_id = question["evidence"]["operation_id"]
                 op = Operation(operation_id, tool.name, tool.arguments.plain(action["args"]))
                 if (occurrence := self._claim(op)) and occurrence.asks and occurrence.call.approval:
-                    if self._ends_later(occurrence.call) and not occurrence.call.was_in_doubt:
-                        return None  # the user wrote first
+                    if self._user_wrote_first(op, occurrence.call):
+                        return None
                     return occurrence.call.approval.answer or None
             return {"type": "approve"}
         if question["kind"] == "unknown_result" and self._in_doubt:
@@ -156,8 +157,15 @@ class Playback:
                 return asked.answer or None
         return None
 
+    def _user_wrote_first(self, op: Operation, call: RecordedCall) -> bool:
+        """Of the messages that a write in doubt outlasted, only some came before its approval."""
+        self._times_asked[op.id] += 1
+        withdrawn = sum(not approval.answer for approval in call.approvals)
+        is_due = call.was_in_doubt and self._times_asked[op.id] > withdrawn
+        return self._ends_later(call) and not is_due
+
     def _ends_later(self, call: RecordedCall) -> bool:
-        return any(call.id in turn.late for turn in self.turns[self._turn + 1 :])
+        return call.is_open or any(call.id in turn.late for turn in self.turns[self._turn + 1 :])
 
     def _settled(self, op: Operation) -> dict[str, Any] | None:
         try:

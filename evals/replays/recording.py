@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from surefoot.core import from_text, shorten
+from surefoot.core import OperationState, from_text, shorten
 
 from .foreign import call_marker, usable_names
 
@@ -89,7 +89,6 @@ class Noted(BaseModel):
     call: str | None = None  # on the news of a call that had waited: its id
     outcome: str = "ok"
     trust: str = "harness"
-    waited: str = ""  # what the model was told of a call before it had this result
     op: str | None = None
     value: list[Any] = []  # the tool's own result, if the content has words added
     request: Request | None = None
@@ -129,6 +128,7 @@ class Question(BaseModel):
 
 class Write(BaseModel):
     tool: str
+    state: OperationState = OperationState.DONE
 
 
 class Definition(BaseModel):

@@ -1,5 +1,6 @@
 """A recording, regrouped: what the user sent, each reply to it, and what became of each call."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,7 @@ from surefoot.core import Failed
 
 from .recording import Message, Question, Recording, Request, ToolCall
 
-_VERDICTS = {"ok": "allow", "error": "allow", "denied": "deny"}
+_VERDICTS = {"ok": "allow", "error": "allow", "waiting": "allow", "denied": "deny"}
 
 
 @dataclass
@@ -15,8 +16,14 @@ class RecordedCall:
     id: str | None
     tool: str
     args: dict[str, Any]
-    approval: Question | None  # the last time that a person was asked about it
+    approvals: list[Question]  # a message withdraws one, and it is then asked again
     result: Message | None = None
+    was_in_doubt: bool = False  # it was sent, and the task paused until its result was known
+    is_open: bool = False  # and still is, where the recording ends
+
+    @property
+    def approval(self) -> Question | None:
+        return self.approvals[-1] if self.approvals else None
 
     @property
     def outcome(self) -> str | None:
@@ -39,13 +46,7 @@ class RecordedCall:
     def went_out(self) -> bool:
         """With no result it is a write that is still open, unless it waits for its approval."""
         unanswered = self.approval is not None and not self.approval.answer
-        return self.outcome == "ok" or (self.outcome is None and not unanswered)
-
-    @property
-    def was_in_doubt(self) -> bool:
-        """Whether the user wrote after it had been sent, and before its result was known."""
-        waited = self.result.surefoot.waited if self.result else ""
-        return bool(waited) and not waited.startswith("Not done yet")
+        return self.is_open or self.outcome == "ok" or (self.outcome is None and not unanswered)
 
     @property
     def wrote(self) -> bool:
@@ -77,7 +78,10 @@ class Turn:
 
 def turns_of(recording: Recording) -> list[Turn]:
     """An undo is a person's act, so it is left out, as is a last message that got no reply."""
-    approvals = {q.subject: q for q in recording.questions if q.kind == "approval"}
+    approvals: dict[str, list[Question]] = defaultdict(list)
+    for question in recording.questions:
+        if question.kind == "approval":
+            approvals[question.subject].append(question)
     start = _first_request(recording)
     turns = [Turn(recording.messages[:start])]
     for message in recording.messages[start:]:
@@ -92,7 +96,20 @@ def turns_of(recording: Recording) -> list[Turn]:
             turns.append(Turn([message]))
         else:
             turn.sent.append(message)
+    _mark_doubts(recording, [call for turn in turns for call in turn.calls])
     return _spoken_by_the_user([t for t in turns if t.replies and not t.request.undoes])
+
+
+def _mark_doubts(recording: Recording, calls: list[RecordedCall]) -> None:
+    doubted = {q.subject for q in recording.questions if q.kind in ("unknown_result", "service")}
+    still_open = [write.tool for write in recording.operations if write.state.open]
+    for call in calls:
+        # Only a result names its operation. Calls are sent in order, so it is the first with none.
+        if call.outcome in (None, "waiting") and call.tool in still_open:
+            still_open.remove(call.tool)
+            call.is_open = call.was_in_doubt = True
+        elif call.result:
+            call.was_in_doubt = call.result.surefoot.op in doubted
 
 
 def _first_request(recording: Recording) -> int:
@@ -114,11 +131,11 @@ def _spoken_by_the_user(turns: list[Turn]) -> list[Turn]:
 
 
 def _take_reply(
-    turn: Turn, message: Message, approvals: dict[str, Question], *, merge: bool
+    turn: Turn, message: Message, approvals: dict[str, list[Question]], *, merge: bool
 ) -> None:
     def recorded(call: ToolCall) -> RecordedCall:
-        approval = approvals.get(f"{message.surefoot.id}:{call.id}")
-        return RecordedCall(call.id, call.function.name, call.function.args or {}, approval)
+        asked = approvals.get(f"{message.surefoot.id}:{call.id}", [])
+        return RecordedCall(call.id, call.function.name, call.function.args or {}, asked)
 
     text = message.text
     if merge and turn.replies and not turn.replies[-1].calls:  # else it would end the turn

@@ -11,10 +11,12 @@ from surefoot import (
     Budget,
     Deny,
     Failed,
+    FakeClock,
     Guard,
     Identity,
     Limit,
     NotSent,
+    Pending,
     Prices,
     Rejected,
     agent_tool,
@@ -342,15 +344,40 @@ def test_a_guards_threads_have_no_conversation_and_are_left_out(record, shop, da
     assert main(["replay", "--database", str(database)]) == 0
 
 
-@pytest.mark.parametrize("settled", [{"type": "applied", "receipt": "r1"}, {"type": "reject"}])
-def test_a_write_stays_unknown_for_as_long_as_it_was(record, settled):
-    @write_tool(approval=True)
-    def refund(order: str, amount: int) -> None:
-        """Refund an order."""
-        raise TimeoutError
+@write_tool(name="refund", approval=True)
+def lost_refund(order: str, amount: int) -> None:
+    raise TimeoutError
 
+
+@write_tool(name="refund", verify=lambda op: Pending())
+def slow_refund(order: str, amount: int) -> str:
+    return "accepted"
+
+
+APPROVE, APPLIED = {"type": "approve"}, {"type": "applied", "receipt": "r1"}
+
+
+@pytest.mark.parametrize("settled", [APPLIED, {"type": "reject"}])
+def test_a_write_stays_unknown_for_as_long_as_it_was(record, settled):
     script = [REFUND, large(7), "Nobody knows yet.", "Nor now.", "Done."]
-    answers = {"type": "approve"}, "Any news?", "And now?", settled
-    recording, agent = record(script, *answers, tools=[refund])
+    answers = APPROVE, "Any news?", "And now?", settled
+    recording, agent = record(script, *answers, tools=[lost_refund])
     for result in (replay(recording, agent), replay(recording, agent, own_policies=True)):
         assert (result.was, result.now, result.error, result.writes_added) == (None, None, None, [])
+
+
+@pytest.mark.parametrize(
+    ("tool", "script", "answers"),
+    [
+        (lost_refund, [], [APPROVE]),
+        (lost_refund, ["Nobody knows."], [APPROVE, "News?"]),
+        (lost_refund, ["It waits."], ["News?", APPROVE]),
+        (lost_refund, ["It waits.", large(7), "No.", "Done."], ["News?", APPROVE, "Now?", APPLIED]),
+        (slow_refund, ["It is on its way."], ["News?"]),
+    ],
+)
+def test_a_write_in_doubt_is_replayed_as_it_went(record, tool, script, answers):
+    recording, agent = record([REFUND, *script], *answers, tools=[tool], clock=FakeClock())
+    result = replay(recording, agent)
+    assert (result.was, result.now, result.error) == (None, None, None)
+    assert (result.writes_added, result.writes_dropped, result.unrecorded) == ([], [], 0)
