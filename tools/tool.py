@@ -151,4 +151,10 @@ def _trace(name: str, args: Mapping[str, Any], config: Config) -> Callable[..., 
         return None
     from .tracing import start_span  # it loads LangChain, as whoever set a tracer has done
 
-    return start_span(name, dict(args), callbacks, config["configurable"].get("tool_call_id"))
+    call_id = config["configurable"].get("tool_call_id")
+    return start_span(name, dict(args), callbacks, call_id, _data_of)
+
+
+def _data_of(result: Any) -> Any:
+    value = result.value if isinstance(result, Output) else result
+    return value.data if isinstance(value, Encoded) else value

@@ -10,9 +10,13 @@ from surefoot.core import to_text
 
 
 def start_span(
-    name: str, args: dict[str, Any], callbacks: Callbacks, call_id: str | None
+    name: str,
+    args: dict[str, Any],
+    callbacks: Callbacks,
+    call_id: str | None,
+    shown: Callable[[Any], Any],
 ) -> Callable[[Future[Any]], None]:
-    """Returns the function that ends the span, given the finished call."""
+    """Returns the function that ends the span with what is `shown` of the call's result."""
     manager = CallbackManager.configure(callbacks)
     span = manager.on_tool_start(
         {"name": name}, to_text(args), name=name, inputs=args, tool_call_id=call_id
@@ -20,6 +24,6 @@ def start_span(
 
     def end(future: Future[Any]) -> None:
         error = future.exception()
-        span.on_tool_error(error) if error else span.on_tool_end(future.result())
+        span.on_tool_error(error) if error else span.on_tool_end(shown(future.result()))
 
     return end
