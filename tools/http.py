@@ -7,7 +7,8 @@ from asyncio import AbstractEventLoop, get_running_loop
 from collections.abc import Awaitable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from enum import Enum
+from functools import cache, partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from urllib.parse import quote
@@ -26,7 +27,7 @@ C = TypeVar("C")
 R = TypeVar("R")
 
 _KEY = "Idempotency-Key"
-_OWN_OPTIONS = ("accept", "if_match")
+_NOT_FOR_BUILDING = ("accept", "if_match", "auth")
 
 
 @dataclass
@@ -91,12 +92,21 @@ class _Exchange:
             self._note_failure()
             raise
 
+    @property
+    def auth(self) -> Any:
+        """httpx takes this option as a request is sent, and the others as it is built."""
+        import httpx
+
+        return self.options.get("auth", httpx.USE_CLIENT_DEFAULT)
+
     def _note_failure(self) -> None:
         if self.write:
             self.write.failed = True
 
     def _build(self, client: "httpx.Client | httpx.AsyncClient") -> "httpx.Request":
-        options = {name: value for name, value in self.options.items() if name not in _OWN_OPTIONS}
+        options = {
+            name: value for name, value in self.options.items() if name not in _NOT_FOR_BUILDING
+        }
         try:
             if "json" in options:
                 options["json"] = to_jsonable_python(options["json"])
@@ -160,6 +170,7 @@ def _warn_once(tool: str) -> None:
 
 
 def _segment(value: object) -> str:
+    value = value.value if isinstance(value, Enum) else value
     if str(value) in ("", ".", ".."):  # these would name another resource, however escaped
         raise ValueError(f"{value!r} is not an id")
     return quote(str(value), safe="")
@@ -228,11 +239,12 @@ class Http(_Client["httpx.Client", "httpx.Response"]):
 
     def _send(self, exchange: _Exchange) -> "httpx.Response":
         client = self._client(None)
+        send = partial(client.send, auth=exchange.auth)
         with exchange.sending(client) as request:
-            response = client.send(request)
-            if (read := exchange.doubted(response)) and read.holds(client.send(read.again())):
+            response = send(request)
+            if (read := exchange.doubted(response)) and read.holds(send(read.again())):
                 del request.headers["If-Match"]
-                response = client.send(request)
+                response = send(request)
             return exchange.checked(response)
 
     def close(self) -> None:
@@ -254,11 +266,12 @@ class AsyncHttp(_Client["httpx.AsyncClient", Awaitable["httpx.Response"]]):
 
     async def _send(self, exchange: _Exchange) -> "httpx.Response":
         client = self._client(get_running_loop())
+        send = partial(client.send, auth=exchange.auth)
         with exchange.sending(client) as request:
-            response = await client.send(request)
-            if (read := exchange.doubted(response)) and read.holds(await client.send(read.again())):
+            response = await send(request)
+            if (read := exchange.doubted(response)) and read.holds(await send(read.again())):
                 del request.headers["If-Match"]
-                response = await client.send(request)
+                response = await send(request)
             return exchange.checked(response)
 
     async def aclose(self) -> None:

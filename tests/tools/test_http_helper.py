@@ -3,6 +3,7 @@ import json
 import socket
 from datetime import date
 from decimal import Decimal
+from enum import Enum
 
 import httpx
 import httpx2
@@ -120,6 +121,19 @@ def test_ids_stay_one_segment_and_requests_stay_on_the_host(connect, server, ref
         with pytest.raises(Rejected):
             http.delete(*arguments, op=OP)
     assert server.seen == []
+
+
+def test_an_enum_goes_into_the_path_by_its_value(connect, server):
+    connect(server.url).get("/orders/{}", Enum("State", {"OPEN": "open"}).OPEN)
+    assert server.seen[0].target == "/orders/open"
+
+
+def test_one_request_can_have_its_own_auth(connect, server):
+    http = connect(server.url, auth=("app", "1"))
+    http.post("/", op=OP, auth=("ann", "2"))
+    http.get("/")
+    sent = [seen.headers["authorization"] for seen in server.seen]
+    assert sent == ["Basic YW5uOjI=", "Basic YXBwOjE="]
 
 
 def test_dates_and_decimals_are_sent_as_json(connect, server):
