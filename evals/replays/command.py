@@ -12,13 +12,14 @@ Exit status: 0 if every thread went as recorded, 1 if one diverged, 2 if one cou
 
 import argparse
 import json
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from surefoot.core import InputError, Prices, load_object, printable, suggest
 from surefoot.graph import Agent, load_agent
-from surefoot.journal import creating_only
+from surefoot.journal import Inspector, creating_only
 
 from ..endpoints import MODEL_HELP, endpoint
 from .comparison import Figures, Replay
@@ -74,14 +75,36 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _recordings(args: argparse.Namespace, agent: Agent | None) -> Iterable[Recording]:
+    # A default name changes with the tools, so only a given one says whose a thread is.
+    name = agent.harness.name if agent and not agent.harness.rules and not args.thread else None
+    recordings: Iterable[Recording]
     if args.file is None:
-        database = args.database or (agent.harness.journal if agent else None)
-        return stored_threads(database, *args.thread)
-    recordings = read_threads(args.file)
+        inspector = Inspector(args.database or (agent.harness.journal if agent else None))
+        recordings = stored_threads(inspector.journal, *args.thread)
+        has_its_own = inspector.has_threads(agent=name)
+    else:
+        recordings = _in_file(args.file, args.thread)
+        has_its_own = any(recording.agent == name for recording in recordings)
+    return _of_agent(name, recordings) if name and has_its_own else recordings
+
+
+def _in_file(path: str, thread_ids: list[str]) -> list[Recording]:
+    recordings = read_threads(path)
     known = [recording.thread_id for recording in recordings]
-    for missing in set(args.thread) - set(known):
-        raise InputError(f"{args.file} has no thread {missing!r}. {suggest(missing, known[:20])}")
-    return [r for r in recordings if r.thread_id in args.thread or not args.thread]
+    for missing in set(thread_ids) - set(known):
+        raise InputError(f"{path} has no thread {missing!r}. {suggest(missing, known[:20])}")
+    return [r for r in recordings if r.thread_id in thread_ids or not thread_ids]
+
+
+def _of_agent(name: str, recordings: Iterable[Recording]) -> Iterator[Recording]:
+    others = 0
+    for recording in recordings:
+        if recording.agent in (name, None):
+            yield recording
+        else:
+            others += 1
+    if others:
+        print(f"Threads of other agents, left out: {others}. --thread names any.", file=sys.stderr)
 
 
 def _read_prompt(path: str) -> str:

@@ -157,6 +157,7 @@ class Recording(BaseModel, coerce_numbers_to_str=True):
     messages: list[Message] = Field(validation_alias=AliasChoices("messages", "traj"))
     tools: Annotated[list[OfferedTool], _or([])] = []
     model: str | None = None
+    agent: Any = None  # its name, in an export
     parent_id: str | None = None
     usage: Annotated[Usage, _or({})] = Usage()
     operations: list[Write] = []

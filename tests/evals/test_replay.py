@@ -381,3 +381,21 @@ def test_a_write_in_doubt_is_replayed_as_it_went(record, tool, script, answers):
     result = replay(recording, agent)
     assert (result.was, result.now, result.error) == (None, None, None)
     assert (result.writes_added, result.writes_dropped, result.unrecorded) == ([], [], 0)
+
+
+def test_a_named_agent_replays_only_its_own_threads(
+    record, make_agent, database, tmp_path, monkeypatch, capsys
+):
+    _, own = record([GET, "Done."], name="shop")
+    make_agent(["Hello."], name="other").invoke(say(), thread("other"))
+    main(["export", "--threads", "--database", database])
+    (file := tmp_path / "threads.jsonl").write_text(capsys.readouterr().out)
+
+    def replayed(agent, *words):
+        monkeypatch.setitem(globals(), "candidate", agent)
+        main(["replay", "--agent", f"{__name__}:candidate", "--json", *words])
+        return [json.loads(line)["thread_id"] for line in capsys.readouterr().out.splitlines()]
+
+    assert replayed(own) == replayed(own, str(file)) == ["t"]
+    assert replayed(own, "--thread", "other") == ["other"]
+    assert replayed(make_agent([], name="next version")) == ["other", "t"]
