@@ -1,9 +1,8 @@
 """A proxy that puts network faults between a client and any HTTP service."""
 
-import random
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -52,7 +51,6 @@ class FaultProxy(LoopbackServer):
         self._faults: list[Rule[tuple[Fault, float | None]]] = []
         self._before: list[Rule[Callback]] = []
         self._after: list[Rule[Callback]] = []
-        self._draw: Callable[[HttpRequest], tuple[Fault | None, float | None]] = _no_fault
         self._held: dict[Callback, threading.Timer | None] = {}
         self._releasing = threading.RLock()
         self._errors: list[Exception] = []
@@ -70,10 +68,6 @@ class FaultProxy(LoopbackServer):
             raise ValueError(f"Unknown fault {fault!r}; choose from {', '.join(Fault)}.")
         self._faults.append(Rule((Fault(fault), seconds), **which))
 
-    def fail_lookups(self, *, times: int | None = None, path: str = "reference=") -> None:
-        """Answer 503 to the GETs that match `path`, by default until `clear`."""
-        self.inject(Fault.UNAVAILABLE, times=times, method="GET", path=path)
-
     def before_forward(self, callback: Callback, **which: Unpack[Which]) -> None:
         """Run `callback` once a request has arrived, before the service can see it."""
         self._before.append(Rule(callback, **which))
@@ -82,35 +76,15 @@ class FaultProxy(LoopbackServer):
         """Run `callback` once the service has answered, before the client can know."""
         self._after.append(Rule(callback, **which))
 
-    def randomize(
-        self,
-        rates: Mapping[Fault, float],
-        *,
-        seed: int = 0,
-        seconds: float = 1,
-        method: str | None = None,
-        path: str | None = None,
-    ) -> None:
-        """Give each matching request with no queued fault these chances of one."""
-        if min(rates.values(), default=0) < 0 or sum(rates.values()) > 1 + 1e-9:
-            raise ValueError("Rates must not be negative, and must add up to at most 1.")
-        rng, scope = random.Random(seed), Rule(None, method=method, path=path)
-        outcomes = [*map(Fault, rates), None]
-        weights = [*rates.values(), max(0, 1 - sum(rates.values()))]
-        self._draw = lambda request: (
-            rng.choices(outcomes, weights)[0] if scope.matches(request) else None,
-            seconds,
-        )
-
     def release(self) -> int:
         """Let held requests and replies go, and count them. On return the writes have landed."""
         with self._releasing:
             return sum(self._let_go(action) for action in self._held.copy())
 
     def clear(self) -> None:
-        """Forget queued faults, callbacks and random rates. What is held stays held."""
+        """Forget queued faults and callbacks. What is held stays held."""
         with self._lock:
-            self._faults, self._before, self._after, self._draw = [], [], [], _no_fault
+            self._faults, self._before, self._after = [], [], []
 
     def prepare(self, resources: ExitStack) -> None:
         """Arrange the clean-up that runs when the proxy closes."""
@@ -147,7 +121,7 @@ class FaultProxy(LoopbackServer):
         headers = {k: v for k, v in request.headers.items() if not CREDENTIAL.search(k)}
         with self._lock:
             queued = (rule.value for rule in self._faults if rule.matches(request) and rule.fires())
-            fault, seconds = next(queued, None) or self._draw(request)
+            fault, seconds = next(queued, (None, None))
             seen = SeenRequest(request.method, request.target, headers, request.body, fault)
             self.requests.append(seen)
         return seen, seconds
@@ -195,10 +169,6 @@ class FaultProxy(LoopbackServer):
         self.release()  # Frees waiting threads. Late commits see that we are closing, and drop.
         if self._errors:
             raise self._errors[0]
-
-
-def _no_fault(request: HttpRequest) -> tuple[None, None]:
-    return None, None
 
 
 def _exchange(upstream: SplitResult, request: HttpRequest) -> HttpResponse:

@@ -71,10 +71,20 @@ class _Saboteur:
             self.done["kill -9"] += 1
 
 
+def _queue_faults(rig: Rig, seed: int) -> None:
+    """Draw a fault, or none, for each write to come. Few orders take more than one write."""
+    weights, clean = [*_RATES.values(), 1 - sum(_RATES.values())], 0
+    for fault in random.Random(seed).choices([*_RATES, None], weights, k=4 * len(rig.orders)):
+        if fault:
+            rig.proxy.inject(fault, skip=clean)
+        else:
+            clean += 1
+
+
 def soak(rig: Rig, cluster: Cluster, *, seed: int, takeover: float, limit: float) -> Audit:
     """Everything is submitted twice. Unknown results are left to the workers' sweeper."""
     started = time.monotonic()
-    rig.proxy.randomize(_RATES, seed=seed)
+    _queue_faults(rig, seed)
     jobs = {order: rig.submit(order) for order in rig.orders * 2}
     saboteur = _Saboteur(rig, seed, takeover)
     unfinished, approved = list(rig.orders), set[str]()

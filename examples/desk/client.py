@@ -160,9 +160,6 @@ class Desk:
     def find_reminder(self, reference: str) -> Reminder | None:
         return cast(Reminder | None, self._find("reminder", reference))
 
-    def find_order_update(self, reference: str) -> Order | None:
-        return cast(Order | None, self._find("order_update", reference))
-
     def _find(self, kind: WriteKind, reference: str) -> object:
         if not reference:
             raise ValueError("A lookup needs the reference that the write was sent with.")

@@ -114,7 +114,7 @@ def test_faults_take_turns_and_keep_to_their_filters(proxy, proxied):
 
 
 def test_lookups_fail_while_other_reads_work(proxy, proxied):
-    proxy.fail_lookups()
+    proxy.inject(Fault.UNAVAILABLE, times=None, method="GET", path="reference=")
     assert proxied.order("A123")["id"] == "A123"
     with pytest.raises(httpx.HTTPStatusError, match="503"):
         proxied.find_draft("op")
@@ -140,14 +140,11 @@ def test_keys_can_be_stripped_and_credentials_are_not_recorded(server, desk, ded
     assert server.token not in repr(proxy.requests)
 
 
-def test_random_faults_repeat_with_their_seed(proxy, proxied, desk):
-    for _ in range(2):
-        proxy.randomize({Fault.REQUEST_LOST: 0.3, Fault.REPLY_LOST: 0.3}, seed=7)
-        try_drafts(proxied, 15)
-    faults = [seen.fault for seen in proxy.writes]
-    assert faults[:15] == faults[15:]
-    assert set(faults) == {None, Fault.REQUEST_LOST, Fault.REPLY_LOST}
-    assert len(desk.drafts()) == 30 - faults.count(Fault.REQUEST_LOST)
+def test_a_fault_skips_only_the_requests_that_no_earlier_fault_took(proxy, proxied):
+    for skip in (1, 1, 2):
+        proxy.inject(Fault.REQUEST_LOST, skip=skip)
+    try_drafts(proxied, 6)
+    assert [n for n, seen in enumerate(proxy.writes) if seen.fault] == [1, 2, 4]
 
 
 def test_a_broken_callback_is_not_swallowed(server):
@@ -159,7 +156,5 @@ def test_a_broken_callback_is_not_swallowed(server):
 def test_bad_plans_are_refused(proxy):
     with pytest.raises(ValueError, match="reply_lost"):
         proxy.inject("lost_reply")
-    with pytest.raises(ValueError, match="at most 1"):
-        proxy.randomize({Fault.REPLY_LOST: 30})
     with pytest.raises(ValueError, match="upstream_url"):
         FaultProxy("desk")

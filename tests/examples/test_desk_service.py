@@ -143,7 +143,6 @@ def test_every_kind_of_write_is_found_by_its_reference(desk):
         desk.find_void: desk.void_draft(other["id"], reference=reference),
         desk.find_payout: desk.pay_out(draft["id"], reference=reference),
         desk.find_reminder: desk.send_reminder("T102", "overdue", reference=reference),
-        desk.find_order_update: desk.update_order("T102", {"note": "x"}, reference=reference),
     }
     for find, receipt in receipts.items():
         assert (find(reference), find("other")) == (receipt, None)

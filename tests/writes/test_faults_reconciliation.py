@@ -64,7 +64,7 @@ def test_a_long_settling_time_pauses_and_a_later_recheck_resends(shop_with):
 def test_a_lookup_that_fails_is_not_an_empty_one(shop_with):
     shop = shop_with("lookup")
     shop.proxy.inject(Fault.REPLY_LOST)
-    shop.proxy.fail_lookups()
+    shop.proxy.inject(Fault.UNAVAILABLE, times=None, method="GET", path="reference=")
     assert shop.agent().invoke(say(), thread())["status"] == "result_unknown"
     assert len(shop.proxy.writes) == 1
 
