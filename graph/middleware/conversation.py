@@ -59,8 +59,6 @@ class HostConversation(TaskConversation):
         stored = session.lease.find_task(task_id)
         sender = None if stored else self._request.sender
         begin_task(session, stored, task_id, sender, self._request.goal, {})
-        if session.caller and self._is_reworded(stored):
-            add_guest(session.lease, session.caller)
         if session.setup.tools[call["name"]].writes:
             session.unseen = self._unseen(read.write_ids(session.lease))
         session.lease.load(subject := str(self._subject(self._reply.head, call)))
@@ -68,6 +66,10 @@ class HostConversation(TaskConversation):
         if (earlier := self._share_out_lost_calls()) and not self._is_recorded(subject):
             session.lease.load(earlier)
             subject = earlier if session.lease.questions_about(earlier) else subject
+        # Whoever only answers for a call that was made before has not caused it.
+        may_have_added = self._request.is_added_to and not self._is_recorded(subject)
+        if session.caller and (may_have_added or self._is_reworded(stored)):
+            add_guest(session.lease, session.caller)
         if for_a_loop:
             self._load_for_a_loop()
         return ProposedCall(subject, call["name"], call["args"], self, str(call["id"]))

@@ -18,7 +18,7 @@ from surefoot.writes import Guard
 
 from .calls import begin_request, run_call
 from .conversation import SEEN
-from .requests import REQUEST, Note, shared_with_sub_agents
+from .requests import REQUEST, UNDER_WAY, Note, shared_with_sub_agents
 from .transcripts import Transcripts
 
 Reply = ToolMessage | Command[Any]
@@ -28,6 +28,7 @@ class GuardState(AgentState[Any]):
     # It outlasts a summary of the messages, and goes back with the checkpoint as they do.
     surefoot_seen: NotRequired[Annotated[list[str], OmitFromSchema(), add]]
     surefoot_request: NotRequired[Annotated[Note, OmitFromSchema()]]
+    surefoot_under_way: NotRequired[Annotated[bool, OmitFromSchema()]]
 
 
 class GuardedTool(BaseTool):
@@ -89,7 +90,15 @@ class GuardMiddleware(AgentMiddleware[GuardState, Any, Any]):
     async def abefore_agent(self, state: GuardState, runtime: Any) -> dict[str, Any] | None:
         """`before_agent`, for async code."""
         note = await begin_request(self.guard.setup, state)
-        return {REQUEST: note} if note else None
+        return {REQUEST: note, UNDER_WAY: True} if note else None
+
+    def after_agent(self, state: GuardState, runtime: Any) -> dict[str, Any] | None:
+        """End the user's request. LangChain calls this as each run ends."""
+        return {UNDER_WAY: False} if state.get(UNDER_WAY) else None
+
+    async def aafter_agent(self, state: GuardState, runtime: Any) -> dict[str, Any] | None:
+        """`after_agent`, for async code."""
+        return self.after_agent(state, runtime)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]

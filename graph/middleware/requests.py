@@ -20,7 +20,7 @@ from surefoot.writes import MAX_GOAL
 from ..hosts import host_identity, is_made_up
 from .threads import thread_of
 
-REQUEST = "surefoot_request"
+REQUEST, UNDER_WAY = "surefoot_request", "surefoot_under_way"
 _MADE_BY = "lc_source"  # which LangChain's middleware puts on a summary
 _NOT_SAID = {AIMessage, ToolMessage}
 
@@ -30,8 +30,9 @@ class Request(NamedTuple):
     task_id: str
     message_id: str | None
     sender: Identity | None  # of its credentials, only the names are sure to be real
-    text: str | None  # of the last message from a person, or None if a summary has taken its place
+    text: str | None  # of its message as that stands, or None if a summary has taken its place
     as_sent: str | None = None  # a digest of the text, if the request was noted as it came
+    is_added_to: bool = False  # by a message from other middleware, or from `update_state`
 
     @property
     def goal(self) -> str:
@@ -99,19 +100,20 @@ def note_of(setup: Setup, request: Request) -> Note:
 
 
 def _noted(setup: Setup, state: Mapping[str, Any], thread_id: str | None) -> Request | None:
-    """None if the note is not this thread's own, or a person has spoken since it was made."""
-    note, last = _note_in(state), _last_from_a_person(state)
+    """None if the note is not this thread's own, or someone has spoken since its run ended."""
+    note, last, messages = _note_in(state), _last_from_a_person(state), state["messages"]
     if note is None or thread_id not in (None, note["thread_id"]):
         return None
-    if last and last.id != note["message_id"] and _is_later(last, note, state["messages"]):
-        return None
+    if is_added_to := bool(last and _is_later(last, note, messages)):
+        if not state.get(UNDER_WAY):
+            return None
+        last = next((each for each in messages if each.id == note["message_id"]), None)
     if not compare_digest(seal(setup.journal.database, {**note, "seal": ""}), note["seal"]):
         return None
     sender = Identity(**note["sender"]) if note["sender"] else None
     text = str(last.text) if last else None
-    return Request(
-        note["thread_id"], note["task_id"], note["message_id"], sender, text, note["as_sent"]
-    )
+    ids = note["thread_id"], note["task_id"], note["message_id"]
+    return Request(*ids, sender, text, note["as_sent"], is_added_to)
 
 
 def _note_in(state: Mapping[str, Any]) -> Note | None:
@@ -122,6 +124,8 @@ def _note_in(state: Mapping[str, Any]) -> Note | None:
 
 def _is_later(said: BaseMessage, note: Note, messages: list[BaseMessage]) -> bool:
     """Whether it follows the request or a summary. Trimming may leave only an earlier message."""
+    if said.id == note["message_id"]:
+        return False
     return note["message_id"] is None or any(
         each.id == note["message_id"] or _MADE_BY in each.additional_kwargs
         for each in takewhile(partial(is_not, said), messages)

@@ -7,6 +7,7 @@ from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     PIIMiddleware,
     SummarizationMiddleware,
+    after_model,
     before_model,
 )
 from langchain_core.messages import HumanMessage, RemoveMessage
@@ -68,16 +69,47 @@ def test_nor_its_approvers(bank):
     assert bank.payers == ["bob", "bob"]
 
 
-def test_a_message_that_middleware_marks_as_its_own_begins_no_request(bank):
+def reminding(**marks):
     @before_model
     def remind(state, runtime):
-        return {"messages": [HumanMessage("Careful.", additional_kwargs={"lc_source": "reminder"})]}
+        return {"messages": [HumanMessage("Careful.", additional_kwargs=marks)]}
 
-    agent = bank.agent([reply("A"), reply("B")], bank.guard(approval=True), before=[remind])
+    return remind
+
+
+@after_model(can_jump_to=["model"])
+def insist(state, runtime):
+    if state["messages"][-1].text == "Tired.":
+        return {"messages": [HumanMessage("Go on.")], "jump_to": "model"}
+
+
+@pytest.mark.parametrize(
+    ("middleware", "between"),
+    [(reminding(), []), (reminding(lc_source="reminder"), []), (insist, ["Tired."])],
+    ids=["a reminder", "a marked reminder", "after an answer"],
+)
+def test_a_message_that_middleware_adds_begins_no_request(bank, middleware, between):
+    replies = [reply("A"), *between, reply("B")]
+    agent = bank.agent(replies, bank.guard(approval=True), before=[middleware])
     out = agent.invoke(say(), thread(), context=BOB)
     while "__interrupt__" in out:
         out = agent.invoke(answer(out, "approve"), thread(), context=ANN)
     assert bank.payers == ["bob", "bob"]
+
+
+def test_nor_does_it_keep_an_approver_with_fewer_rights_from_approving(bank):
+    guard = bank.guard(approval=True, scopes=["pay"])
+    agent = bank.agent([reply("A")], guard, before=[reminding()])
+    out = agent.invoke(say(), thread(), context=ANN)
+    agent.invoke(answer(out, "approve"), thread(), context=BOB)
+    assert bank.payers == ["ann"]
+
+
+def test_whoever_adds_a_message_to_anothers_unfinished_run_is_a_guest(bank):
+    agent = bank.agent([reply("B")], bank.guard(scopes=["pay"]))
+    agent.invoke(say(), thread(), context=ANN, interrupt_before=["model"])
+    out = go_on_from(agent, say("Pay B"), BOB)
+    assert "the words of bob" in question(out)["reason"] and bank.paid == []
 
 
 @pytest.mark.parametrize("config", [thread(), None], ids=["thread", "no thread"])
