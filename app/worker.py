@@ -25,7 +25,7 @@ from procrastinate.worker import Worker as JobRunner
 from surefoot.core import StorageError, SurefootError, ThreadBusy, describe_error
 from surefoot.graph import Agent, Queue, sweep
 from surefoot.journal import RUN_TASK, Submission, is_held
-from surefoot.tools import Call, offload
+from surefoot.tools import Call, offload, tools_loop
 
 log = logging.getLogger("surefoot.worker")
 
@@ -138,6 +138,7 @@ class Worker:
         }
 
     async def _sweep(self, timestamp: int) -> None:
+        tools_loop.set(asyncio.get_running_loop())  # their clients are tied to the loop of the jobs
         call = Call(sweep, self._agent)  # unlike `offload`, it does not hold up the end of a drain
         await call.finishes(None)
         for swept in call.future.result():

@@ -9,6 +9,7 @@ from functools import partial
 from surefoot.core import InputError, Status, SurefootError, ThreadBusy, describe_error
 from surefoot.journal import Attempt, Due, Journal, due_threads, is_held, open_journal, save_attempt
 from surefoot.sessions import check_owner
+from surefoot.tools import tools_loop
 from surefoot.writes import Guard
 
 from .agent import Agent
@@ -46,7 +47,8 @@ def sweep(agent: Agent | Guard, *, backoff: bool = True) -> list[Swept]:
     ready = [each for each in due if not (backoff and _backing_off(each, now))]
     if setup.identify is None:  # nothing else could give a sweep the credentials
         ready = [each for each in ready if each.why != "credentials"]
-    with ThreadPoolExecutor(_SIDE_BY_SIDE, "surefoot-sweep") as pool:
+    with_the_same_loop = partial(tools_loop.set, tools_loop.get())
+    with ThreadPoolExecutor(_SIDE_BY_SIDE, "surefoot-sweep", with_the_same_loop) as pool:
         return [swept for swept in pool.map(partial(_take_up, agent), ready) if swept]
 
 

@@ -11,6 +11,7 @@ from .calls import (
     offload_to,
     pause,
     side_by_side,
+    tools_loop,
 )
 from .declare import check_hook, read_tool, write_tool
 from .equality import agree, comparable, same_arguments, same_call

@@ -26,6 +26,8 @@ _WATCH_SECONDS = 0.3
 
 _driven: ContextVar[bool] = ContextVar("surefoot_driven", default=False)
 _in_a_call: ContextVar[bool] = ContextVar("surefoot_in_a_call", default=False)
+# Where async tools run under `drive`, in a process that also runs them on a loop of its own.
+tools_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("surefoot_loop", default=None)
 
 
 def blocking() -> bool:
@@ -101,7 +103,7 @@ class Call(Completion):
 
     def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        self._loop = None if blocking() else asyncio.get_running_loop()
+        self._loop = tools_loop.get() if blocking() else asyncio.get_running_loop()
         self._task: asyncio.Task[None] | None = None
         self._stopped = False
         context = copy_context()
@@ -131,6 +133,7 @@ class Call(Completion):
 
         async def run() -> None:
             self._task = asyncio.current_task()
+            tools_loop.set(None)  # an `invoke` from here blocks this loop
             try:
                 if self._stopped:
                     raise asyncio.CancelledError

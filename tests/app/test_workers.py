@@ -12,9 +12,11 @@ from support import answer, say, thread
 
 from benchmarks.workers.faults import audit
 from benchmarks.workers.rig import open_rig, wait_until
-from surefoot import AccessDenied, DeclarationError, Identity, InputError, SurefootError
+from surefoot import AccessDenied, DeclarationError, Identity, InputError, SurefootError, write_tool
 from surefoot.app import main
+from surefoot.app.worker import Worker
 from surefoot.context import note
+from surefoot.evals import call
 from surefoot.graph import Queue
 
 pytestmark = pytest.mark.processes
@@ -160,6 +162,31 @@ def test_workers_sweep_up_a_thread_that_has_no_job(rig):
     rig.fleet.start()
     wait_until(lambda: rig.thread("A123").status == "succeeded", "the sweeper")
     assert len(rig.desk.drafts("A123")) == 1
+
+
+def test_a_workers_sweep_runs_async_hooks_on_the_loop_of_its_jobs(make_agent, postgres_url):
+    loops = []
+
+    async def lookup(op):
+        loops.append(asyncio.get_running_loop())
+        return "found" if is_sweeping else None
+
+    @write_tool(lookup=lookup)
+    async def refund() -> None:
+        """Refund the order."""
+        raise TimeoutError
+
+    async def job_and_sweep():
+        nonlocal is_sweeping
+        assert (await agent.ainvoke(say(), thread()))["status"] == "result_unknown"
+        is_sweeping = True
+        await Worker(agent)._sweep(0)
+        assert set(loops) == {asyncio.get_running_loop()}
+
+    agent = make_agent([call("refund"), "Done."], [refund], database=postgres_url)
+    is_sweeping = False
+    asyncio.run(job_and_sweep())
+    assert agent.get_state(thread()).values["operations"][0]["state"] == "done"
 
 
 def test_a_worker_carries_on_after_a_crash_of_postgres(rig, cluster):
