@@ -29,6 +29,7 @@ POOL_SIZE = 8  # a connection is held for one transaction, never across a call
 PATIENCE_SECONDS = 20  # for a server that is restarting, or a row that is locked
 TAKEOVER_SECONDS = 10.0
 _OLDEST_SERVER = 14  # the first with idle_session_timeout
+_NO_CONNECTION = ("08", "28", "57P")  # how the codes of such errors start
 
 
 class _PlainNumber(NumericBinaryLoader):
@@ -183,10 +184,10 @@ class PostgresDatabase(Database):
             yield
         except psycopg.Error as error:
             problem = error.diag.message_primary or str(error).partition("\n")[0]
-            reachable = not isinstance(error, psycopg.OperationalError)
-            remedy = (
-                "" if reachable else " Check the URL and that the server is up, then try again."
-            )
+            # A deadlock or a full disk is an OperationalError too.
+            lost = (error.sqlstate or "08").startswith(_NO_CONNECTION)
+            is_down = isinstance(error, psycopg.OperationalError) and lost
+            remedy = " Check the URL and that the server is up, then try again." if is_down else ""
             raise StorageError(
                 f"Cannot use the database {self.name}: {problem}.{remedy}"
             ) from error

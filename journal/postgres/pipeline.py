@@ -3,6 +3,7 @@
 Postgres never times out a client that freezes in the middle of a pipeline, and the rows that it
 has locked would stay locked. psycopg's own pipeline sends each statement as it is given. This one
 holds them back, and then hands them to the socket in one piece, together with the pipeline's end.
+A statement that is too large for that goes alone, in no pipeline.
 """
 
 import re
@@ -63,7 +64,8 @@ class Pipeline:
         statement = Statement(text, adapter.types or (), values, adapter.formats)
         size = _BYTES_AROUND_A_STATEMENT + _BYTES_AROUND_A_VALUE * len(values)
         size += sum(map(len, filter(None, values)))
-        size += 0 if (text, statement.types) in self._prepared else len(text)
+        if (text, statement.types) not in self._prepared:
+            size += _BYTES_AROUND_A_STATEMENT + len(text) + 4 * len(values)  # for their types
         if self._bytes_held + size > _MOST_BYTES:
             self.send()
         self._held.append(statement)
@@ -90,23 +92,32 @@ class Pipeline:
 
     def send(self) -> None:
         """Run what is held, and wait for it."""
+        too_large = self._bytes_held > _MOST_BYTES
         if not (statements := self.discard()):
             return
         try:
-            self._libpq.enter_pipeline_mode()
-            expected = [each for statement in statements for each in self._write(statement)]
-            self._libpq.pipeline_sync()
-            while self._libpq.flush():
-                self._wait(select.POLLIN | select.POLLOUT)
-            for statement in expected:
-                self._read(statement)
-            # Outside a transaction, the commit comes at this end of the pipeline, and can fail.
-            if (end := self._next_result()).status != ExecStatus.PIPELINE_SYNC:
-                raise error_from_result(end)
-            self._libpq.exit_pipeline_mode()
+            if too_large:
+                self._send_alone(*statements)
+            else:
+                self._send_together(statements)
         except BaseException:
             self._connection.close()  # nothing is known of its state, or of what it has prepared
             raise
+
+    def _send_alone(self, statement: Statement) -> None:
+        for _ in self._write(statement):
+            self._flush()
+            self._read(statement)
+
+    def _send_together(self, statements: list[Statement]) -> None:
+        self._libpq.enter_pipeline_mode()
+        expected = [each for statement in statements for each in self._write(statement)]
+        self._libpq.pipeline_sync()
+        self._flush()
+        for statement in expected:
+            self._read(statement)
+        self._read_end()
+        self._libpq.exit_pipeline_mode()  # which raises unless the end has been read
 
     def _write(self, statement: Statement) -> Iterator[Statement]:
         """Yields the statement once for each result that it will get. The last one counts."""
@@ -124,7 +135,8 @@ class Pipeline:
         yield statement
 
     def _read(self, statement: Statement) -> None:
-        result = self._next_result()
+        if (result := self._next_result()) is None:
+            raise psycopg.OperationalError("the connection was lost")
         if result.status == ExecStatus.FATAL_ERROR:
             error = error_from_result(result)
             is_unmet = isinstance(error, DivisionByZero)
@@ -134,14 +146,21 @@ class Pipeline:
             self._adapter.set_pgresult(result)
             statement.rows = self._adapter.load_rows(0, result.ntuples, tuple)
             self._adapter.set_pgresult(None)  # which frees it
+        self._read_end()
 
-    def _next_result(self) -> PGresult:
-        for _ in range(2):  # libpq gives None between two statements
-            while self._libpq.is_busy():
-                self._wait(select.POLLIN)
-            if (result := self._libpq.get_result()) is not None:
-                return result
-        raise psycopg.OperationalError("the connection was lost")
+    def _read_end(self) -> None:
+        """Of a statement or a pipeline. Outside a transaction it is the commit, which can fail."""
+        if (end := self._next_result()) is not None and end.status != ExecStatus.PIPELINE_SYNC:
+            raise error_from_result(end)
+
+    def _next_result(self) -> PGresult | None:
+        while self._libpq.is_busy():
+            self._wait(select.POLLIN)
+        return self._libpq.get_result()
+
+    def _flush(self) -> None:
+        while self._libpq.flush():
+            self._wait(select.POLLIN | select.POLLOUT)
 
     def _wait(self, events: int) -> None:
         poll = select.poll()

@@ -153,7 +153,7 @@ def test_statements_that_share_a_round_trip_run_in_order(notes, length):
     assert saved() == [0, 3]
 
 
-@pytest.mark.parametrize("length", [1, 5000])
+@pytest.mark.parametrize("length", [1, 5000, 20_000])
 @pytest.mark.parametrize("fault", ["refused by the server", "refused by psycopg", "raised"])
 def test_a_transaction_that_fails_saves_none_of_its_statements(notes, fault, length):
     engine, saved = notes
@@ -166,6 +166,26 @@ def test_a_transaction_that_fails_saves_none_of_its_statements(notes, fault, len
     with engine.writing() as session:
         session.run(NOTE, (5, "next"))
     assert saved() == [5]
+
+
+def test_a_large_statement_fails_if_its_own_commit_does(notes):
+    engine, saved = notes
+    with engine.writing() as session:
+        session.run("ALTER TABLE notes ADD UNIQUE (note) INITIALLY DEFERRED")
+        session.run(NOTE, (0, "x" * 20_000))
+    with pytest.raises(StorageError, match="duplicate key"), engine.reading() as session:
+        session.run(NOTE, (1, "x" * 20_000))
+    assert saved() == [0]
+
+
+def test_a_server_that_answers_is_not_said_to_be_down(notes):
+    engine, _ = notes
+    with engine.writing() as holder:
+        holder.execute("LOCK notes")
+        with pytest.raises(StorageError, match=r'"notes"\.$'), engine.writing() as session:
+            session.run("LOCK notes NOWAIT")
+    with pytest.raises(StorageError, match="server is up"), engine.reading() as session:
+        session.run("SELECT pg_terminate_backend(pg_backend_pid())")
 
 
 def test_nothing_runs_after_an_update_that_had_to_find_a_row(notes):
@@ -209,6 +229,28 @@ def test_a_process_that_freezes_in_a_pipeline_blocks_nobody_for_long(notes, rows
             add_notes(session, rows, "x" * 200)
 
     with forked(freeze_before_the_last_statement) as child:
+        wait_for_freeze(child)
+        with engine.writing() as session:
+            session.run(NOTE, (0, "another's"))
+    assert saved() == [0]
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("prepared", [False, True])
+def test_a_process_that_freezes_as_it_sends_a_large_value_blocks_nobody_for_long(notes, prepared):
+    engine, saved = notes
+
+    def write_and_freeze(self, statement, write=Pipeline._write):
+        yield from write(self, statement)
+        freeze()
+
+    def send_a_large_value():
+        with engine.writing() as session:
+            session.execute(NOTE if prepared else f"{NOTE} RETURNING id", (0, "small"))
+            Pipeline._write = write_and_freeze
+            session.run(NOTE, (1, "x" * 20_000))
+
+    with forked(send_a_large_value) as child:
         wait_for_freeze(child)
         with engine.writing() as session:
             session.run(NOTE, (0, "another's"))
