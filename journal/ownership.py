@@ -18,6 +18,7 @@ from .totals import count_tasks
 T = TypeVar("T")
 
 BY_ID = "thread_id = ? AND id = ?"
+_OWN = "id = ? AND epoch = ?"
 _SURE_SECONDS = 0.4  # no engine takes a lock away from an owner that was heard from so recently
 _FLUSH_SECONDS = 1  # the most work, and so the most spending, that a power cut can take back
 
@@ -86,34 +87,42 @@ class Ownership:
 
         It needs no lock, since the next owner reads the thread in the transaction that takes it.
         """
-        with self._mutex:
-            as_left = replace(self._saved, counted=self._saved.steps)
-            # The epoch alone would not tell a thread that was pruned and has begun anew.
-            if self.journal.thread(as_left.id) != as_left:
-                return False
-            self._saved, self.thread = as_left, replace(self.thread, counted=as_left.counted)
-            self._released = False
-            try:
-                self.commit(lambda session: count_tasks(session, self.thread))
-            except ThreadBusy:
-                return False
-            finally:
-                self._released = True
-            return True
+        as_left = replace(self._saved, counted=self._saved.steps)
+
+        def require_untouched(session: Session) -> None:
+            # The fence would not tell a thread that was pruned and has begun anew. And it fails
+            # with an error on Postgres, while reads that run side by side often come to this.
+            THREADS.update(session, {"epoch": as_left.epoch}, _OWN, as_left.id, as_left.epoch)
+            if THREADS.first(session, "id = ?", as_left.id) != as_left:
+                raise _taken_over(as_left)
+
+        self._saved, self.thread = as_left, replace(self.thread, counted=as_left.counted)
+        try:
+            self.commit(lambda s: count_tasks(s, self.thread), unlocked_if=require_untouched)
+        except ThreadBusy:
+            return False
+        return True
 
     def commit(
-        self, action: Callable[[Session], T] | None = None, *, durable: bool = False
+        self,
+        action: Callable[[Session], T] | None = None,
+        *,
+        durable: bool = False,
+        unlocked_if: Callable[[Session], None] | None = None,
     ) -> T | None:
+        """`unlocked_if` stands in for the lock after `release`. It runs first, and may raise."""
         with self._mutex:
             queues: list[deque[Any]] = [self._queue, self._events, self.checkpoints]
             batches = changes, events, checkpoints = [list(queue) for queue in queues]
-            if self._released:
+            if self._released and not unlocked_if:
                 if action or any(batches):
                     raise ThreadBusy(f"This run has let go of thread {self.thread.id!r}.")
                 return None
             thread, began, result = self.thread, uptime(), None
             durable = durable or abs(thread.updated_at - self._flushed_at) >= _FLUSH_SECONDS
             with self.journal.database.writing(durable=durable) as session:
+                if unlocked_if:
+                    unlocked_if(session)
                 self._fence(session, thread)
                 for change in changes:
                     change(session)
@@ -224,7 +233,7 @@ class Ownership:
 
 def _update_own(session: Session, thread: Thread, changes: dict[str, Any]) -> None:
     """The transaction goes no further if the thread has another owner."""
-    update = THREADS.updating(changes, "id = ? AND epoch = ?", thread.id, thread.epoch)
+    update = THREADS.updating(changes, _OWN, thread.id, thread.epoch)
     session.require(*update, partial(_taken_over, thread))
 
 

@@ -64,7 +64,7 @@ def _policy_not_run_again(real: Any) -> Any:
 
 
 def _never_flushed(real: Any) -> Any:
-    return lambda lease, action=None, durable=False: real(lease, action)
+    return lambda lease, action=None, durable=False, **options: real(lease, action, **options)
 
 
 def _unfenced(real: Any) -> Any:

@@ -265,7 +265,7 @@ def test_reads_of_one_thread_run_side_by_side_and_are_recorded(bank):
 
 
 @pytest.mark.parametrize("moment", ["never", "during the read", "as it is saved"])
-def test_a_read_is_recorded_once_whoever_takes_its_thread(bank, clock, monkeypatch, moment):
+def test_a_read_is_recorded_once_whoever_takes_its_thread(bank, clock, monkeypatch, caplog, moment):
     def look():
         clock.skip(7)
         if moment == "during the read":
@@ -288,6 +288,7 @@ def test_a_read_is_recorded_once_whoever_takes_its_thread(bank, clock, monkeypat
     assert [(e["step"], e["task_id"]) for e in events] == list(enumerate(calls, 1))
     assert steps[-1]["latency"] >= 7 and not any(step["error"] for step in steps)
     assert inspector.stats().steps.total == len(calls)
+    assert caplog.text == ""  # as it would not be if Postgres had raised an error
 
 
 def test_a_read_beside_a_waiting_call_is_recorded_as_its_own(bank):
@@ -307,12 +308,25 @@ def test_a_verify_hook_cannot_change_what_a_read_returns(bank):
     assert (result.status, result.value) == ("done", ["A"])
 
 
-def test_a_read_is_not_recorded_in_a_thread_that_another_tenant_has_begun_anew(bank):
+@pytest.mark.parametrize("moment", ["during the read", "as it is saved"])
+def test_a_read_is_not_recorded_in_a_thread_that_another_tenant_has_begun_anew(
+    bank, monkeypatch, moment
+):
+    def begin_anew():
+        assert Inspector(bank.database).prune(0).threads == 1
+        guard.call("look", {"prunes": "?"}, thread_id="t", call_id="b", context={"tenant": "b"})
+
+    def overtaken(*args, **options):
+        monkeypatch.undo()
+        begin_anew()
+        return Lease.commit(*args, **options)
+
     def look(prunes: bool) -> str:
         """Look."""
-        if prunes:
-            assert Inspector(bank.database).prune(0).threads == 1
-            guard.call("look", {"prunes": "?"}, thread_id="t", call_id="b", context={"tenant": "b"})
+        if moment == "during the read":
+            begin_anew()
+        else:
+            monkeypatch.setattr(Lease, "commit", overtaken)
         return "Private."
 
     guard = bank.guard(read_tool(look))
