@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from surefoot.core import AccessDenied, Identity, InputError, ThreadBusy, storable
 from surefoot.journal import Lease, Thread
-from surefoot.tools import pause
+from surefoot.tools import offload, pause
 
 from .capacity import Place, capacity
 from .session import Session
@@ -61,7 +61,7 @@ class SessionOpener(Generic[S]):
         await self._place.finishes(None)
         timeout = self._setup.lock_timeout
         deadline, delay = time.monotonic() + timeout, 0.005
-        while (session := await self.while_open(self._take_thread)) is None:
+        while (session := await self._setup.offload(self._take_if_open)) is None:
             # A caller that blocks an event loop may be keeping that very session from ending.
             queues = self._queues and not self._place.holds_others_up
             if queues and self._thread_id in self._setup.journal.leases:
@@ -76,13 +76,18 @@ class SessionOpener(Generic[S]):
         return session
 
     async def while_open(self, work: Callable[[], T]) -> T | None:
-        """Do blocking work that `close` has to wait for, unless it has been called already."""
+        """Do blocking work that `close` has to wait for, unless it has been called already.
 
-        def in_turn() -> T | None:
-            with self._in_turn:
-                return None if self._closed else work()
+        It gets a thread of its own, so it may be slow, as a server's checkpointer can be.
+        """
+        return await offload(self._if_open, work)
 
-        return await self._setup.offload(in_turn)
+    def _if_open(self, work: Callable[[], T]) -> T | None:
+        with self._in_turn:
+            return None if self._closed else work()
+
+    def _take_if_open(self) -> S | None:
+        return self._if_open(self._take_thread)
 
     def _take_thread(self) -> S | None:
         journal = self._setup.journal
@@ -121,7 +126,9 @@ class SessionOpener(Generic[S]):
     async def close(self) -> None:
         """Save and unlock. `on_wait` is told only then, so that it can answer at once."""
         self._closed = True
-        session, listener = await self._setup.offload(self._release), self._setup.on_wait
+        # Other sessions must not queue behind a wait for slow work.
+        run = offload if self._in_turn.locked() else self._setup.offload
+        session, listener = await run(self._release), self._setup.on_wait
         if session and listener and not self._dry:
             news = {"thread_id": session.thread_id, "tenant": session.lease.thread.tenant}
             for question in session.lease.open_questions.values():

@@ -77,6 +77,34 @@ def test_a_message_counts_once_with_a_servers_checkpointer(agent, sent, way):
     assert sent == ["ring", "ring"]
 
 
+@pytest.mark.parametrize("cancels", [0, 2])
+def test_a_slow_checkpointer_holds_up_no_other_thread(agent, cancels):
+    async def main():
+        saver, reading, may_answer = AsyncOnly(), asyncio.Event(), asyncio.Event()
+        served, read = agent.copy({"checkpointer": saver}), saver.aget_tuple
+
+        async def slowly(config):
+            reading.set()
+            await may_answer.wait()
+            return await read(config)
+
+        await served.ainvoke(message("m1"), thread())
+        saver.aget_tuple = slowly
+        slow = asyncio.create_task(served.ainvoke(message("m1"), thread()))
+        await reading.wait()
+        for _ in range(cancels):  # the second has it let go of its thread while it still reads
+            slow.cancel()
+            await asyncio.sleep(0)
+        other = asyncio.create_task(agent.ainvoke(say(), thread("other")))
+        await asyncio.wait([other], timeout=10)
+        held_up = not other.done()
+        may_answer.set()
+        await asyncio.wait([slow, other])
+        assert not held_up and other.result()["status"] == "answered"
+
+    asyncio.run(main())
+
+
 @pytest.mark.parametrize("place", ["metadata", "configurable", "bound"])
 def test_a_new_message_is_heard_under_the_last_runs_id(agent, sent, place):
     config = thread()
