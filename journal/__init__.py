@@ -13,10 +13,11 @@ from .database import Database
 from .exports import thread_record
 from .history import TaskHistory
 from .inspector import Inspector
-from .journal import Health, Journal, open_journal
+from .journal import Health, Journal
 from .lease import Lease
 from .missing import creating_only
 from .moving import move
+from .opening import open_journal
 from .progress import Progress
 from .records import (
     OF_A_GUARD,

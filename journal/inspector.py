@@ -21,7 +21,8 @@ from .audit import Write
 from .filters import ALL, at_most, check_names, is_name, member, read_place
 from .history import TaskHistory, history_of
 from .inbox import OPEN, WAITING, asked, background, mentions
-from .journal import Journal, open_journal
+from .journal import Journal
+from .opening import open_journal
 from .progress import Progress, progress_of
 from .pruning import Pruned, prune
 from .records import THREADS, Question, Thread
@@ -63,9 +64,7 @@ class Inspector:
     ) -> None:
         if tenant is not None and not is_name(tenant):
             raise InputError(f"A tenant is valid text, which {tenant!r} is not.")
-        self.journal = (
-            database if isinstance(database, Journal) else open_journal(database, create=False)
-        )
+        self.journal = open_journal(database, create=False)
         self.tenant = tenant
 
     def _where(

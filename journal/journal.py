@@ -1,21 +1,17 @@
-"""Opening the journal, and what can be done in it without owning a thread."""
+"""What can be done in the journal without owning a thread."""
 
 import json
-import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from surefoot.core import DeclarationError, OperationState, needs_extra
+from surefoot.core import OperationState
 
 from .database import Database, Session
 from .families import delete_thread, family_of
 from .inbox import with_relayed
-from .missing import MissingDatabase, NoDatabase, creatable
 from .records import (
     EVENTS,
     OF_A_GUARD,
@@ -29,8 +25,7 @@ from .records import (
     TaskRecord,
     Thread,
 )
-from .schema import migrate
-from .sqlite import SqliteDatabase
+from .table import placeholders
 from .thread_rows import MAY_BE_LIVE, OPEN_WRITE
 from .value_index import change_write
 
@@ -40,80 +35,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Health = dict[str, float]
 
-DEFAULT_DATABASE = "surefoot.db"
-POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 _ONE_MORE_LOOK = "UPDATE surefoot_threads SET looks_asked = looks_asked + 1 WHERE id = ?"
-_WHERE_IT_IS = (
-    "Use the folder and the environment in which the agent runs, or name its database with "
-    "--database."
-)
-
-_opened: "WeakValueDictionary[object, Journal]" = WeakValueDictionary()
-_opening = threading.Lock()
-
-
-def open_journal(
-    database: "str | os.PathLike[str] | Journal | None" = None, *, create: bool = True
-) -> "Journal":
-    """The journal at a path or URL, by default `$SUREFOOT_DATABASE` or `surefoot.db`.
-
-    A process shares one object for each database.
-    """
-    if isinstance(database, Journal):
-        return database
-    if database is None:
-        database = os.environ.get("SUREFOOT_DATABASE") or DEFAULT_DATABASE
-    target = os.fspath(database) if isinstance(database, str | os.PathLike) else ""
-    on_postgres = target.startswith(POSTGRES_SCHEMES)
-    no_path = not target.strip() or "://" in target or target.startswith((":memory:", "file:"))
-    if no_path and not on_postgres:
-        raise DeclarationError(
-            "database= takes a file path or a postgresql:// URL. Other engines are not "
-            "supported, nor is memory: the record of each write has to outlive the process."
-        )
-    engine = "postgres" if on_postgres else "sqlite"
-    try:
-        return _open(target, create and engine in creatable.get())
-    except NoDatabase as error:
-        if not create:
-            raise
-        return Journal(cast(Database, MissingDatabase(error)))
-
-
-def _open(target: str, create: bool) -> "Journal":
-    if target.startswith(POSTGRES_SCHEMES):
-        journal = _open_postgres(target)
-    else:
-        journal = _open_file(Path(target).expanduser().resolve(), create)
-    engine = journal.database
-    with engine.reading() as session:
-        if not (create or engine.has_table(session, "surefoot_schema")):
-            raise NoDatabase(f"There is no journal in {engine.name}. {_WHERE_IT_IS}")
-    migrate(engine)
-    return journal
-
-
-def _open_postgres(url: str) -> "Journal":
-    with needs_extra("postgres"):
-        from .postgres import PostgresDatabase
-
-    journal = _opened.get(url) or Journal(PostgresDatabase(url))
-    with _opening:
-        return _opened.setdefault(url, journal)
-
-
-def _open_file(path: Path, create: bool) -> "Journal":
-    if not create and not path.exists():
-        raise NoDatabase(f"There is no database at {path}. {_WHERE_IT_IS}")
-    with _opening:
-        journal = _opened.get(_file_id(path)) or Journal(SqliteDatabase(path))
-        _opened[_file_id(path)] = journal
-    return journal
-
-
-def _file_id(path: Path) -> tuple[Path, int | None]:
-    # A file that was deleted and made again is another database.
-    return path, path.stat().st_ino if os.path.exists(path) else None
 
 
 class Journal:
@@ -237,7 +159,7 @@ class Journal:
             if thread is None or not (tasks := _under_way(session, thread)):
                 return False
             session.run(_ONE_MORE_LOOK, [thread_id])
-            where = f"thread_id = ? AND id IN ({', '.join('?' * len(tasks))})"
+            where = f"thread_id = ? AND id IN ({placeholders(tasks)})"
             who = {"cancelled_by": by or None, "cancelled_at": time.time()}
             TASKS.update(session, who, f"{where} AND cancelled_at IS NULL", thread_id, *tasks)
             return TASKS.updated(session, {"cancel": "cancelled"}, where, thread_id, *tasks)

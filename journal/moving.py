@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from surefoot.core import InputError, Status, StorageError, digest, interruptible
 
 from .big_ints import mapped
-from .journal import POSTGRES_SCHEMES, open_journal
+from .opening import POSTGRES_SCHEMES, open_journal
 from .schema import migrate
 from .sqlite import Connection, SqliteDatabase
 from .sqlite_files import moved_notice

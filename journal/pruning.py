@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from surefoot.core import OperationState, Status, signals_deferred
+from surefoot.core import signals_deferred
 
 from .counters import prune_counters
 from .database import Session
@@ -11,13 +11,12 @@ from .families import delete_thread, family_of
 from .journal import Journal
 from .lease import Lease
 from .records import OPERATIONS
-from .sweeps import listed
+from .sweeps import ENDED, listed
+from .thread_rows import OPEN_WRITE
 
 PRUNED = "pruned"  # the reason of a thread whose history is gone
 _BATCH = 100  # threads in one transaction, so that live agents never wait long
 
-_OPEN = ", ".join(f"'{state.value}'" for state in OperationState if state.open)
-_ENDED = listed(status for status in Status if status.ended)
 # A dry run that was killed never ends. One of release 0.1 left its sub-agents with no parent.
 _LEFT_BY_A_DRY_RUN = """(
     t.parent_id IS NULL AND t.dry OR t.parent_id IS NOT NULL
@@ -27,11 +26,12 @@ _LEFT_BY_A_DRY_RUN = """(
 # The second parameter says whether to take threads that have only writes and decisions left.
 _OLD = f"""
     SELECT id, {_LEFT_BY_A_DRY_RUN} FROM surefoot_threads t WHERE updated_at <= ? AND (
-        status IN ({_ENDED}) AND parent_id IS NULL AND (? OR COALESCE(reason, '') <> '{PRUNED}')
+        status IN ({listed(ENDED)}) AND parent_id IS NULL
+        AND (? OR COALESCE(reason, '') <> '{PRUNED}')
         OR {_LEFT_BY_A_DRY_RUN}
     )
 """
-_OPEN_WRITE = f"SELECT 1 FROM surefoot_operations WHERE thread_id = ? AND state IN ({_OPEN})"
+_OPEN_WRITE = f"SELECT 1 FROM surefoot_operations WHERE thread_id = ? AND {OPEN_WRITE}"
 _OPEN_QUESTION = "SELECT 1 FROM surefoot_questions WHERE thread_id = ? AND state = 'open'"
 _HISTORY = (
     "surefoot_frozen_calls",

@@ -11,6 +11,7 @@ from .records import SWEEPS, Attempt
 
 UNDER_WAY = [status for status in Status if not (status.paused or status.ended)]
 PAUSED = [status for status in Status if status.paused]
+ENDED = [status for status in Status if status.ended]
 
 
 def listed(statuses: Iterable[Status]) -> str:

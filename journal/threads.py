@@ -11,7 +11,7 @@ from surefoot.core import Status, leaves, timestamp
 
 from .database import Session
 from .journal import Journal
-from .sweeps import UNDER_WAY, is_held, listed
+from .sweeps import ENDED, UNDER_WAY, is_held, listed
 from .table import placeholders
 from .terms import as_whole_words
 from .views import Counted, Summary
@@ -29,7 +29,7 @@ _WITH_TASKS = "FROM surefoot_threads t JOIN surefoot_tasks k ON k.thread_id = t.
 # The totals hear of a task only when a run ends, so they are behind on these.
 _RUNNING = f"""(
     t.status IN ({listed(UNDER_WAY)}) AND k.id = t.task_id AND t.parent_id IS NULL AND NOT t.dry
-    AND k.status NOT IN ({listed(status for status in Status if status.ended)})
+    AND k.status NOT IN ({listed(ENDED)})
 )"""
 # The columns of JSON in which a thread can mention something, by table.
 _SEARCHED = [

@@ -9,7 +9,7 @@ from uuid import uuid4
 import psycopg
 
 from surefoot.journal import open_journal
-from surefoot.journal.journal import _opened
+from surefoot.journal.opening import _opened
 
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = %s"
 _VERSION_TABLES = ("surefoot_schema", "checkpoint_migrations")
