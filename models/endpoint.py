@@ -123,7 +123,7 @@ class Endpoint:
                 return CallFailed(error)
             raise
         if watcher:
-            watcher.correct(reply)
+            watcher.correct(reply, provider)
         if seen.cached_tokens and reply.usage_metadata:
             reply.usage_metadata["input_token_details"] = {"cache_read": seen.cached_tokens}
         return self._unless_cut_short(reply)

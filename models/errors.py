@@ -16,24 +16,56 @@ from pydantic import ValidationError
 
 from surefoot.tools import is_transient, retry_after, status_code
 
-_NO_QUOTA = re.compile(r"insufficient_quota|credit balance is too low")
-_THROTTLED = re.compile(r"(?i)throttl|rate[_ ]?limit|too many requests|resource_exhausted")
-_OVERFLOW = re.compile(
-    r"(?i)context[_ ](length|window|size)|maximum context|prompt is too long"
-    r"|too many (input )?tokens|input (length|is too long|token count)|reduce the length"
-    r"|exceeds? .{0,40}token|超过.{0,20}(长度|上限)"
+
+def _any_of(*wordings: str) -> re.Pattern[str]:
+    return re.compile("|".join(wordings), re.IGNORECASE)
+
+
+_FILTERED = _any_of(
+    "due to a content filter being triggered",  # AzureChatOpenAI, in place of the reply
+    "your input was flagged for",  # OpenRouter, as a 403
 )
-_UNPARSED_CALL = re.compile(
-    r"(?i)(failed to|error|could not|unable to) pars\w+ (the )?tool[ _]call|tool_use_failed"
-    r"|output_parse_failed|failed to call a function|invalid sequence as part of tooluse"
+_UNPARSED_CALL = _any_of(
+    r"(failed to|error|could not|unable to) pars\w+ (the )?tool[ _]call",  # Ollama and others
+    "tool_use_failed|output_parse_failed|failed to call a function",  # Groq
+    "invalid sequence as part of tooluse",  # Bedrock
 )
-# Refusals that do not come as a 400: llama.cpp's chat templates, and Bedrock's older models.
-_REFUSED = re.compile(r"(?i)roles must alternate|image input is not supported|prompt caching")
+# Only a person can put these right, though they look like a throttle, an overflow or a bad form.
+_NEEDS_A_PERSON = _any_of(
+    "insufficient_quota",  # OpenAI
+    "exceeded_current_quota_error",  # Kimi
+    "credit balance is too low",  # Anthropic
+    "api key not valid",  # Gemini
+    "is less than the `context_window`",  # Groq, of a max_tokens that is too high
+)
+_THROTTLED = _any_of("throttl|rate[_ ]?limit|too many requests|resource_exhausted")
+# Refusals of a request's form that do not come as a 400.
+_REFUSED = _any_of(
+    "roles must alternate",  # a chat template, as a 500
+    "image input is not supported|required for image input",  # llama.cpp and Ollama, as a 500
+    "no endpoints found that support image",  # OpenRouter, as a 404
+    r"item with id \S+ not found",  # OpenAI's Responses, as a 404
+    "did not allow prompt caching",  # Bedrock, as a 403
+)
+_OVERFLOW = _any_of(
+    "context[_ ](length|window|size)|maximum context",  # OpenAI, Mistral, llama.cpp and others
+    "too many (input )?tokens|exceed(s|ed)? .{0,40}token|超过.{0,20}(长度|上限)",
+    "prompt is too long",  # Anthropic
+    "input is too long",  # Bedrock
+    "(input|prompt) token count",  # Gemini and GitHub Copilot
+    "reduce the length",  # Groq
+    "input length",  # Qwen
+    "maximum prompt length",  # xAI
+    "prompt (exceeds max length|超长)",  # Z.ai
+    r"`inputs` tokens \+ `max_new_tokens`",  # Text Generation Inference
+)
 # An error in the middle of a stream has no status of its own.
-_PASSING = re.compile(
-    r"(?i)overloaded|server[_ ]?error|api_error|internal ?(server|error)|unavailable|try again"
-    r"|timeout_error|modelstreamerror|modeltimeout|no generations found|no data received"
-    r"|error was encountered while running the model"
+_PASSING = _any_of(
+    "server[_ ]?error|internal ?(server|error)|unavailable|try again",
+    "overloaded|api_error|timeout_error",  # Anthropic
+    "modelstreamerror|modeltimeout",  # Bedrock
+    "no data received|error was encountered while running the model",  # Ollama
+    "no generations found",  # LangChain, of an empty stream
 )
 _ASKED_WAIT = re.compile(r"(?i)(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?)s")
 _REPLY_TYPES = ("AIMessage", "AIMessageChunk", "ChatResponse")
@@ -72,13 +104,20 @@ class CallFailed(Exception):
         return unsent or refused or bool(self.status)
 
 
+def wording_of(error: BaseException) -> str:
+    """OpenAI's SDK leaves most of the body out of its text, and a gateway puts the reason there."""
+    parts = getattr(error, "code", None), error, getattr(error, "body", None)
+    return " ".join(str(part)[:2000] for part in parts if part is not None)
+
+
 def cause_of(error: BaseException) -> Cause:
-    status, text = _status(error), f"{getattr(error, 'code', '')} {str(error)[:2000]}"
-    if isinstance(error, ModelRefusalError) or getattr(error, "code", None) == "content_filter":
+    status, text = _status(error), wording_of(error)
+    is_filtered = getattr(error, "code", None) == "content_filter" or _FILTERED.search(text)
+    if isinstance(error, ModelRefusalError) or is_filtered:
         return Cause.REFUSAL
     if _is_unreadable_reply(error) or _UNPARSED_CALL.search(text):
         return Cause.BROKEN_CALL
-    if _NO_QUOTA.search(text):
+    if _NEEDS_A_PERSON.search(text):
         return Cause.LASTING
     # A request over the whole allowance for a minute would never pass, however long it waited.
     if status == 413 or (status == 429 and "Request too large" in text):
@@ -91,11 +130,12 @@ def cause_of(error: BaseException) -> Cause:
         return Cause.LASTING
     if isinstance(error, ContextOverflowError) or _OVERFLOW.search(text):
         return Cause.OVERFLOW
-    if status in (400, 415, 422):
+    if status in (400, 415, 422) or "(validationException)" in text:  # in a stream from Bedrock
         return Cause.BAD_REQUEST
-    if status:
-        return Cause.PASSING if status in (408, 409) or status >= 500 else Cause.LASTING
-    if is_transient(error) or isinstance(error, JSONDecodeError) or _PASSING.search(text):
+    if status:  # 424 is Bedrock's for a failure inside the model
+        return Cause.PASSING if status in (408, 409, 424) or status >= 500 else Cause.LASTING
+    is_torn = any(isinstance(each, JSONDecodeError) for each in _chain(error))
+    if is_transient(error) or is_torn or _PASSING.search(text):
         return Cause.PASSING
     return Cause.BAD_REQUEST if isinstance(error, ValueError) else Cause.LASTING
 

@@ -17,6 +17,7 @@ class Provider:
     alternates: bool = False  # the user speaks only after the model, and never after a result
     simple_schemas: bool = False
     cache_marks: bool = False  # it caches only what a request marks
+    streams_usage_changes: bool = False  # where others give a total, or running totals
     no_retries: int = 0  # the `max_retries` that means a single try
 
 
@@ -37,6 +38,7 @@ _BY_CLIENT = {
         most_tools=512,
         starts_with_user=True,
         simple_schemas=True,
+        streams_usage_changes=True,
         no_retries=1,
     ),
     "ChatGroq": replace(_CHAT_COMPLETIONS, labels=("groq",), prices="groq", takes=("image",)),

@@ -4,24 +4,26 @@ A message stays in its thread, so one that a provider refuses would fail every l
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
-from surefoot.context import attachments_in, mark
+from surefoot.context import attachment_kind, attachments_in, mark
 from surefoot.core import digest
 
-from .errors import CallFailed, Cause
+from .errors import CallFailed, Cause, wording_of
 from .providers import Provider
 from .requests import as_plain_reply, in_form, keeping
 
 _REFUSED = "is left out, since the provider refused it"
 _ABOUT_CACHE = re.compile(r"(?i)cach(e|ing)")
 _ABOUT_ATTACHMENTS = re.compile(r"(?i)image|file|document|pdf|audio|video|media|mime|base64")
-_ABOUT_REPLIES = re.compile(r"(?i)thinking|reasoning|signature|encrypted|(call|use)[_ ]?ids?\b")
+_ABOUT_REPLIES = re.compile(
+    r"(?i)thinking|reasoning|signature|encrypted|(call|use|item with)[_ ]?ids?\b"
+)
 _OUT_OF_TURN = {("human", "human"), ("tool", "human"), ("ai", "ai"), ("system", "ai")}
 
 
@@ -76,9 +78,13 @@ class Repairs:
         """What to try next: what the error speaks of, or else what loses least. None if nothing."""
         if failure.cause is Cause.REFUSAL:
             return self._without_what_failed(messages)
+        if failure.cause is Cause.OVERFLOW:
+            # The window counts every attachment as small, so it would shrink to almost nothing,
+            # and for good, before it dropped a large one. An image is large only in bytes.
+            return self._without_attachments(messages, () if failure.status == 413 else ("image",))
         if failure.cause is not Cause.BAD_REQUEST or not (provider.labels or failure.status):
             return None
-        error, provider = str(failure.error)[:2000], self.provider(provider)
+        error, provider = wording_of(failure.error), self.provider(provider)
         if provider.cache_marks and _ABOUT_CACHE.search(error):
             return replace(self, no_cache_marks=True)
         in_turns = self._in_turns(messages, provider)
@@ -101,11 +107,14 @@ class Repairs:
         )
         return replace(self, plain_replies=ids) if set(ids) - set(self.plain_replies) else None
 
-    def _without_attachments(self, messages: list[BaseMessage]) -> "Repairs | None":
+    def _without_attachments(
+        self, messages: list[BaseMessage], harmless: Collection[str] = ()
+    ) -> "Repairs | None":
         """First those since the last reply, as the provider has accepted the others before."""
         for suspects in _unanswered(messages), messages:
-            ids = [str(m.id) for m in suspects if attachments_in(m)]
-            if new := [each for each in ids if each not in self.no_attachments]:
+            attached = ((m.id, block) for m in suspects for block in attachments_in(m))
+            ids = {str(key) for key, block in attached if attachment_kind(block) not in harmless}
+            if new := sorted(ids.difference(self.no_attachments)):
                 return replace(self, no_attachments=(*self.no_attachments, *new))
         return None
 

@@ -8,6 +8,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolCallChunk, UsageMetadata
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
+from .providers import Provider
+
 
 @dataclass
 class _Draft:
@@ -65,8 +67,8 @@ class StreamWatcher(BaseCallbackHandler):
         if (usage := getattr(message, "usage_metadata", None)) and usage["input_tokens"]:
             self._usages.append(usage)
 
-    def correct(self, reply: AIMessage) -> None:
-        """Give `reply` its calls as they were really sent."""
+    def correct(self, reply: AIMessage, provider: Provider) -> None:
+        """Give `reply` its calls and its usage as they were really sent."""
         if self._drafts:
             reply.tool_calls, reply.invalid_tool_calls = [], []
         for draft in self._drafts:
@@ -75,5 +77,5 @@ class StreamWatcher(BaseCallbackHandler):
                 reply.invalid_tool_calls.append(broken)
             else:
                 reply.tool_calls.append(tool_call(name=draft.name, args=args, id=draft.id))
-        if len(self._usages) > 1:  # running totals, which LangChain has added up
-            reply.usage_metadata = self._usages[-1]
+        if len(self._usages) > 1 and not provider.streams_usage_changes:
+            reply.usage_metadata = self._usages[-1]  # LangChain has added up running totals

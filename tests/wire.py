@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pytest
 from langchain_groq import ChatGroq
+from langchain_openai import AzureChatOpenAI
 from providers.chat_completions import ChatCompletions, OpenAI
+from providers.server import as_json
 from support import say, thread
 
 
@@ -15,6 +17,13 @@ class Groq(ChatCompletions):
 
     def client(self):
         return ChatGroq(model=self.model, base_url=self.url, api_key="dummy")
+
+
+class Azure(OpenAI):
+    def client(self):
+        return AzureChatOpenAI(
+            azure_endpoint=self.url, azure_deployment="ours", api_version="1", api_key="dummy"
+        )
 
 
 def cases(name, table):
@@ -37,6 +46,10 @@ def intercept(server, answer):
         return response
 
     server.respond = respond
+
+
+def error(status, message, **more):
+    return as_json({"error": {"message": message, **more}}, status)
 
 
 def fail_first(server, response):

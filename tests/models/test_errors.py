@@ -11,10 +11,10 @@ from providers.everyone import PROVIDERS
 from providers.gemini import Gemini
 from providers.ollama import Ollama
 from providers.responses import Responses
-from providers.server import Reply, as_events, as_json
+from providers.server import Reply, as_events, as_json, as_stream
 from pydantic import BaseModel, Field
 from support import results, thread
-from wire import Groq, cases, each_of, fail_first, final, intercept, run, sent
+from wire import Groq, cases, each_of, error, fail_first, final, intercept, run, sent
 
 from surefoot import read_tool
 from surefoot.models import Cause, cause_of
@@ -31,10 +31,6 @@ def of_gemini(code, status, message, **more):
     return as_json({"error": {"code": code, "status": status, "message": message, **more}}, code)
 
 
-def error(status, message, **more):
-    return as_json({"error": {"message": message, **more}}, status)
-
-
 def in_stream(event):
     return as_events([event], named="type" in event)
 
@@ -45,6 +41,8 @@ PASSING = {
         of_bedrock(429, "ThrottlingException", "Too many tokens, please wait before trying again."),
     ),
     "Bedrock's model timeout": (Bedrock, of_bedrock(408, "ModelTimeoutException", "Too slow.")),
+    "Bedrock's model error": (Bedrock, of_bedrock(424, "ModelErrorException", "It failed.")),
+    "Gemini's broken event": (Gemini, as_stream([b'data: {"candid'], "text/event-stream")),
     "Gemini's token limit": (Gemini, of_gemini(429, "RESOURCE_EXHAUSTED", "Over the token limit.")),
     "Groq's flex tier": (Groq, error(498, "Flex tier capacity exceeded.")),
     "Anthropic's 529": (Anthropic, error(529, "Overloaded", type="overloaded_error")),
@@ -83,6 +81,11 @@ def test_an_error_in_a_bedrock_stream_passes(code, message):
     assert cause_of(failure) is Cause.PASSING
 
 
+def test_a_request_that_is_refused_in_a_bedrock_stream_is_a_bad_one():
+    said = {"Error": {"Code": "validationException", "Message": "Could not process image"}}
+    assert cause_of(ClientError(said, "ConverseStream")) is Cause.BAD_REQUEST
+
+
 def test_a_wait_that_is_given_in_the_body_is_honoured(make_agent, serve, clock):
     server, started = serve(Gemini, Reply("Done.")), clock.now()
     wait = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "30s"}
@@ -118,6 +121,16 @@ OVERFLOWS = {
     "Bedrock": (Bedrock, of_bedrock(400, "ValidationException", "Input is too long.")),
     "Gemini": (Gemini, of_gemini(400, "INVALID_ARGUMENT", "The input token count exceeds 8.")),
     "Mistral": (Mistral, error(400, "Too large for model with 8 maximum context length")),
+    "behind a gateway": (
+        OpenAI,
+        error(400, "Provider returned error", metadata={"raw": "Input is too long."}),
+    ),
+    "xAI": (OpenAI, error(400, "This model's maximum prompt length is 8 but the request has 9.")),
+    "Kimi": (OpenAI, error(400, "Your request exceeded model token limit: 8 (requested: 9)")),
+    "Z.ai": (OpenAI, error(400, "Prompt exceeds max length")),
+    "Z.ai in Chinese": (OpenAI, error(400, "Prompt 超长")),
+    "Copilot": (OpenAI, error(400, "prompt token count of 9 exceeds the limit of 8")),
+    "TGI": (OpenAI, error(422, "`inputs` tokens + `max_new_tokens` must be <= 8")),
     "over a minute's allowance": (OpenAI, error(429, "Request too large for gpt-4.1 on TPM")),
 }
 
@@ -135,6 +148,11 @@ LASTING = {
     "DeepSeek's balance": (DeepSeek, error(402, "Insufficient Balance")),
     "Bedrock's access": (Bedrock, of_bedrock(403, "AccessDeniedException", "No access.")),
     "Gemini's key": (Gemini, of_gemini(400, "INVALID_ARGUMENT", "API key not valid.")),
+    "Kimi's balance": (OpenAI, error(429, "Suspended.", type="exceeded_current_quota_error")),
+    "Groq's output limit": (
+        Groq,
+        error(400, "The maximum value for `max_tokens` is less than the `context_window`"),
+    ),
     "Ollama's model": (Ollama, as_json({"error": "model not found, try pulling it"}, 404)),
 }
 
@@ -143,7 +161,7 @@ LASTING = {
 def test_an_error_that_will_not_pass_is_met_once(make_agent, serve, provider, failure):
     server = serve(provider)
     intercept(server, lambda body: failure)
-    out = run(make_agent(server.client()))
+    out = run(make_agent(server.client()), given={"messages": ["Hello.", "Are you there?"]})
     assert (out["reason"], len(server.requests)) == ("model_unavailable", 1)
 
 

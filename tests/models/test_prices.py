@@ -2,15 +2,16 @@
 
 import pytest
 from genai_prices import Usage, calc_price
-from langchain_openai import AzureChatOpenAI, ChatOpenAI
+from langchain_openai import ChatOpenAI
 from providers.bedrock import Bedrock
 from providers.chat_completions import Mistral, OpenAI
 from providers.claude import Anthropic
+from providers.gemini import Gemini
 from providers.ollama import Ollama
 from providers.server import Reply
 from providers.shop import Shop, reads
 from support import say
-from wire import Groq, cases, rewrite, run
+from wire import Azure, Groq, cases, rewrite, run
 
 from surefoot import Prices, read_tool
 from surefoot.models import ChatModel, Tokens
@@ -60,6 +61,16 @@ def test_mistrals_cache_reads_are_priced(make_agent, serve, mode):
     assert two_turns(make_agent, server, mode) == pytest.approx(server.bill)
 
 
+@pytest.mark.parametrize("at_first", [2000, 4000])
+def test_gemini_may_revise_its_count_of_the_prompt_in_a_stream(make_agent, serve, at_first):
+    server = serve(Gemini, Reply("Hello."))
+    early = f'{{"usageMetadata": {{"promptTokenCount": {at_first}}}, "candidates"'
+    rewrite(server, lambda text: text.replace('{"candidates"', early, 1))
+    usage = run(make_agent(server.client(), instructions=POLICY), "streamed")["usage"]
+    assert 2000 < usage["input_tokens"] == server.usage[0].prompt < 4000
+    assert usage["cost"] == pytest.approx(server.bill)
+
+
 def test_a_service_tier_has_its_own_prices(make_agent, serve):
     server = serve(OpenAI)
     rewrite(server, lambda text: text.replace('"usage"', '"service_tier": "priority", "usage"'))
@@ -83,11 +94,8 @@ def test_given_prices_cover_reads_and_writes(make_agent, serve, provider):
 
 
 def test_a_deployment_is_priced_as_the_model_that_answers(make_agent, serve):
-    server = serve(OpenAI, reads("A1"), Reply("Packed."))
-    model = AzureChatOpenAI(
-        azure_endpoint=server.url, azure_deployment="ours", api_version="1", api_key="dummy"
-    )
-    out = run(make_agent(model, [read_tool(Shop().get_log)]))
+    server = serve(Azure, reads("A1"), Reply("Packed."))
+    out = run(make_agent(server.client(), [read_tool(Shop().get_log)]))
     assert (out["status"], out["usage"]["cost"]) == ("answered", listed(server, "azure"))
 
 

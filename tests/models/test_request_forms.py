@@ -13,10 +13,10 @@ from providers.everyone import PROVIDERS
 from providers.gemini import Gemini
 from providers.ollama import Ollama
 from providers.responses import Responses
-from providers.server import Reply, as_json, rule
+from providers.server import Reply, as_events, as_json, rule
 from providers.shop import IMAGE, PHOTO, Shop, reads
 from support import say, thread
-from wire import Groq, cases, each_of, final, intercept, refuse_if, run, sent
+from wire import Groq, cases, each_of, error, final, intercept, refuse_if, run, sent
 
 from surefoot import read_tool
 
@@ -79,6 +79,42 @@ def test_a_refused_attachment_is_left_out_for_good_and_the_others_stay(serve, da
     assert all(server.extensions())
 
 
+BAD_IMAGE = {"type": "error", "code": "image_too_small", "message": "No.", "param": None}
+NOT_AS_A_400 = {
+    "OpenRouter": (OpenAI, IMAGE, error(404, "No endpoints found that support image input")),
+    "Ollama": (
+        Ollama,
+        IMAGE,
+        as_json({"error": "this model is missing data required for image input"}, 500),
+    ),
+    "Responses in a stream": (Responses, IMAGE, as_events([BAD_IMAGE], named=True)),
+    "too many bytes": (Anthropic, IMAGE, error(413, "Request exceeds the maximum size")),
+    "too many pages": (Anthropic, PDF, error(400, "prompt is too long: 9 tokens > 8 maximum")),
+}
+
+
+@cases("provider, block, refusal", NOT_AS_A_400)
+def test_a_refused_attachment_costs_the_thread_nothing_else(
+    make_agent, serve, provider, block, refusal
+):
+    server, long = serve(provider, Reply("I cannot see it."), Reply("Bye.")), "word " * 3000
+    intercept(server, lambda body: refusal if block["base64"][:40] in str(body) else None)
+    agent = make_agent(server.client())
+    assert run(agent, "streamed", saying("Look.", block))["status"] == "answered"
+    assert final(run(agent, "streamed", say(long))) == ("answered", "Bye.")
+    assert len(server.requests) == 3 and long in str(sent(server))
+
+
+@cases("block", {"an image": IMAGE, "a file": PDF})
+def test_an_attachment_stays_if_it_is_the_text_that_overflows(make_agent, serve, block):
+    server = serve(Anthropic, Reply("Seen."))
+    refuse_if(server, "word " * 3000, "prompt is too long: 9 tokens > 8 maximum")
+    assert (
+        final(run(make_agent(server.client()), given=saying("word " * 3000, block)))[1] == "Seen."
+    )
+    assert block["base64"] in str(sent(server))
+
+
 class StrictTemplate(OpenAI):
     """llama.cpp with a chat template like Gemma's."""
 
@@ -104,11 +140,18 @@ def test_turns_alternate_for_a_template_that_needs_it(serve, database, model, re
     assert server.images(sent(server)) == [PHOTO]
 
 
+STALE = {
+    "encrypted": error(400, "The encrypted content could not be verified."),
+    "not stored": error(404, "Item with id 'rs_1' not found."),
+}
+
+
 @pytest.mark.both_databases
-def test_replies_that_a_provider_no_longer_takes_go_as_text_and_calls(serve, database):
+@cases("refusal", STALE)
+def test_replies_that_a_provider_no_longer_takes_go_as_text_and_calls(serve, database, refusal):
     server = serve(Responses, reads("A1"), Reply("Packed."), Reply("Bye."))
     run(Shop().agent(server, database=database))
-    refuse_if(server, '"rs_', "The encrypted content could not be verified.")
+    intercept(server, lambda body: refusal if '"rs_' in json.dumps(body) else None)
     assert final(run(Shop().agent(server, database=database))) == ("answered", "Bye.")
     assert server.broken == [] and "Parcel 89 of A1" in str(sent(server))
 
@@ -123,10 +166,17 @@ def test_history_whose_call_ids_repeat_is_given_new_ones(make_agent, serve):
     assert server.broken == []
 
 
-@pytest.mark.parametrize("code", [None, "content_filter"])
-def test_a_message_that_a_task_failed_on_does_not_fail_the_next(make_agent, serve, code):
-    server, refusal = serve(OpenAI, Reply("Hello.")), {"error": {"message": "No.", "code": code}}
-    intercept(server, lambda body: as_json(refusal, 400) if "poison" in str(body) else None)
+DECLINED = {
+    "with no reason": error(400, "No."),
+    "by Azure's filter": error(400, "No.", code="content_filter"),
+    "by OpenRouter's": error(403, 'It requires moderation. Your input was flagged for "violence".'),
+}
+
+
+@cases("refusal", DECLINED)
+def test_a_message_that_a_task_failed_on_does_not_fail_the_next(make_agent, serve, refusal):
+    server = serve(OpenAI, Reply("Hello."))
+    intercept(server, lambda body: refusal if "poison" in str(body) else None)
     agent = make_agent(server.client())
     assert run(agent, given=say("Some poison."))["status"] == "failed"
     out = run(agent, given=say("Never mind."))

@@ -14,7 +14,7 @@ from providers.server import Reply, as_json
 from providers.shop import Shop, refunds
 from pydantic import BaseModel
 from support import say, thread
-from wire import Groq, cases, each_of, fail_first, final, rewrite, run, sent
+from wire import Azure, Groq, cases, each_of, fail_first, final, rewrite, run, sent
 
 both_ways = pytest.mark.parametrize("mode", ["whole", "streamed"])
 STOP = re.compile(r'("(?:finish_reason|stop_reason|stopReason|finishReason|done_reason)": )"\w+"')
@@ -62,6 +62,7 @@ def test_a_server_that_never_gives_a_reason_can_be_trusted(make_agent, serve):
 
 FILTERED = {
     "Anthropic": (Anthropic, "refusal"),
+    "Azure": (Azure, "content_filter"),
     "Bedrock": (Bedrock, "guardrail_intervened"),
     "Gemini": (Gemini, "RECITATION"),
 }
