@@ -27,6 +27,7 @@ _FILTERED = _any_of(
 )
 _UNPARSED_CALL = _any_of(
     r"(failed to|error|could not|unable to) pars\w+ (the )?tool[ _]call",  # Ollama and others
+    "failed to parse input at pos|produced output that does not match the expected",  # llama.cpp
     "tool_use_failed|output_parse_failed|failed to call a function",  # Groq
     "invalid sequence as part of tooluse",  # Bedrock
 )

@@ -168,6 +168,10 @@ def test_an_error_that_will_not_pass_is_met_once(make_agent, serve, provider, fa
 BROKEN_CALLS = {
     "Groq": (Groq, error(400, "Failed to call a function.", code="tool_use_failed")),
     "Ollama": (Ollama, as_json({"error": "error parsing tool call"}, 500)),
+    "llama.cpp": (
+        OpenAI,
+        error(500, "The model produced output that does not match the expected peg-native format"),
+    ),
     "Bedrock": (
         Bedrock,
         of_bedrock(424, "ModelErrorException", "Produced invalid sequence as part of ToolUse."),
