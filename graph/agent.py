@@ -33,7 +33,7 @@ from .admission import Undo
 from .ag_ui import is_from_adapter, run_for_adapter
 from .as_node import run_as_node
 from .checkpoints import Checkpoints
-from .configs import is_of_a_node, with_inherited
+from .configs import configurable_of, is_of_a_node, with_inherited
 from .dry_runs import verdicts_of
 from .edits import read_edits
 from .inputs import Input, read_thread_id
@@ -246,7 +246,7 @@ class Agent(CompiledStateGraph[Any, Any, Any, Any]):
     def _check_reader(self, config: RunnableConfig, context: Context) -> None:
         if caller := read_identity(context):
             check_tenant(self.harness.journal.thread(read_thread_id(config)), caller)
-        elif isinstance(tenant := config.get("configurable", {}).get("tenant"), str):
+        elif isinstance(tenant := configurable_of(config).get("tenant"), str):
             # `ag-ui-langgraph` reads with no context. The key may also be an application's own.
             thread = self.harness.journal.thread(read_thread_id(config))
             check_tenant(thread if thread and thread.tenant else None, Identity(tenant))
@@ -281,7 +281,7 @@ class Agent(CompiledStateGraph[Any, Any, Any, Any]):
             yield snapshot
 
     def _for_history(self, config: RunnableConfig) -> RunnableConfig:
-        given, journal = config.get("configurable", {}), self.harness.journal
+        given, journal = configurable_of(config), self.harness.journal
         saver = given.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer)
         if saver is not journal.checkpointer() or "thread_id" not in given:
             return config

@@ -108,6 +108,8 @@ def build_agent(
         raise DeclarationError("checks= takes a list, such as checks=[draft_exists].")
     budget, prices = budget or Budget(), prices or Prices()
     proposer: Proposer
+    if callable(model) and inspect.isasyncgenfunction(model):
+        raise DeclarationError("Write a workflow with def, not async def. Its tools can be async.")
     # Python 3.13's test reads an attribute, for which a configurable model would build a client.
     if callable(model) and inspect.isgeneratorfunction(model):
         proposer = Workflow(check_hook("A workflow", model, "task"))
@@ -116,7 +118,7 @@ def build_agent(
         chat = ChatModel(model, prices=prices, timeout=timeout, echo_reasoning=echo_reasoning)
         proposer = Model(chat, model_service)
     instructions = _with_format(instructions, response_format)
-    declared, own = register(tools), dict(built_in_tools())
+    declared, own = register(_without_agents(tools)), dict(built_in_tools())
     if any(tool.delegates and tool.writes for tool in declared.values()):
         own[undo_sub_agent_writes.name] = undo_sub_agent_writes
     if not ask_user or "ask_user" in declared:
@@ -152,11 +154,20 @@ def _refuse_unknown(unknown: dict[str, Any]) -> None:
     refuse_options("build_agent", unknown, inspect.signature(build_agent).parameters)
 
 
+def _without_agents(tools: Iterable[Tool]) -> Iterable[Tool]:
+    """`register` would advise `read_tool(agent)`, which does not make a sub-agent."""
+    if isinstance(tools, Collection) and any(isinstance(tool, Agent) for tool in tools):
+        raise DeclarationError(
+            "An agent is not a tool. Pass agent_tool(agent, name=..., description=...)."
+        )
+    return tools
+
+
 def _require_types(**options: tuple[Any, Any]) -> None:
     for option, (value, expected) in options.items():
         if not isinstance(value, expected):
             wanted = getattr(expected, "__args__", [expected])[0].__name__
-            raise DeclarationError(f"{option}= takes {wanted}(...), not a {type(value).__name__}.")
+            raise DeclarationError(f"{option}= takes {wanted}(...), not {type(value).__name__}.")
 
 
 def _require_price(proposer: Proposer) -> None:

@@ -32,7 +32,7 @@ from surefoot.journal import Scope
 from surefoot.sessions import checked_id
 from surefoot.tools import Tool
 
-from .configs import is_of_a_node
+from .configs import configurable_of, is_of_a_node
 
 _EXAMPLE = '{"messages": [("user", "Draft a refund for A123")]}'
 
@@ -46,13 +46,12 @@ class Input(TypedDict):
 
 
 def read_thread_id(config: RunnableConfig) -> str:
-    configurable = config.get("configurable") or {}
     if is_of_a_node(config):
         raise InputError(
             "This is the config of another graph's node. Pass one that names only the agent's "
             'thread, such as {"configurable": {"thread_id": "ticket-42/refunds"}}.'
         )
-    thread_id = configurable.get("thread_id")
+    thread_id = configurable_of(config).get("thread_id")
     if thread_id is None or not str(thread_id).strip():
         raise InputError(
             "Every run needs a thread_id, which is how it is found again after a pause or a crash. "

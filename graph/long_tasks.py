@@ -33,7 +33,7 @@ _LONGEST_GAP = 3000
 
 
 def long_task(
-    lay_out: Agent | Callable[[Task], Iterable[WorkItem]],
+    lay_out: Agent | Callable[[Task], Iterable[WorkItem] | WorkPlan],
     worker: Agent,
     *,
     check: Callable[[WorkItem], Any],
@@ -173,7 +173,7 @@ class _FirstPhase:
             plan = WorkPlan(**report["answer"])
         else:
             items = await _unless_down(run, self._lay_out, task_of(run), self._timeout)
-            plan = WorkPlan(items=items)
+            plan = items if isinstance(items, WorkPlan) else WorkPlan(items=items)
         return Handoff(goal=goal, constraints=self._constraints, done=[], open=plan.items)
 
 

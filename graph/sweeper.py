@@ -41,6 +41,11 @@ def sweep(agent: Agent | Guard, *, backoff: bool = True) -> list[Swept]:
     Any number of sweepers can run beside live agents. For a guard it sends no new write: that is
     left to the caller.
     """
+    if not isinstance(agent, Agent | Guard):
+        raise InputError(
+            "sweep() runs your tools and rules, so it takes what build_agent() returned, or a "
+            "Guard. If your agent has a GuardMiddleware, pass its guard."
+        )
     setup = agent.setup
     now = setup.clock.now()
     due = due_threads(setup.journal, setup.name, now)

@@ -190,3 +190,8 @@ def test_a_worker_sees_ten_items_of_a_long_plan_and_the_caller_sees_all(job, hou
     assert refused["status"] == "failed" and "Handoff.of()" in refused["messages"][-1].text
     out = elsewhere.invoke(say(inputs={"handoff": whole.model_dump()}), thread())
     assert (out["status"], house.strokes) == ("succeeded", ids(WALLS))
+
+
+def test_a_function_may_lay_out_a_plan_as_an_agent_does(job, house):
+    out = job(lay_out=lambda task: WorkPlan(items=ITEMS)).invoke(say("Paint."), thread())
+    assert (out["status"], house.strokes) == ("succeeded", ["a", "b", "c"])
