@@ -211,7 +211,8 @@ class Inspector:
         question = self.journal.question(question_id) if is_name(question_id) else None
         if question is None or self.tenant not in (None, question.tenant):
             raise InputError(
-                f"There is no question {question_id!r}. `surefoot pending` lists their ids."
+                f"There is no question {question_id!r}. `surefoot pending` lists their ids, and an "
+                'interrupt has its question\'s in `value["id"]`.'
             )
         return question
 

@@ -125,7 +125,21 @@ def finish(run: Run, status: Status, reason: str, why: str = "") -> str:
 
 def _report(run: Run, headline: str) -> str:
     entries = run.lease.operations.of_task(run.task.id)
-    lines = [f"- {e.tool} {shorten(to_text(e.args), 200)}: {e.state}" for e in entries]
+    lines = [line for entry in entries for line in _lines_about(run, entry)]
     if (extra := len(lines) - _MOST_WRITES_LISTED) > 0:
         lines = [f"- {extra} earlier writes are in `operations`", *lines[extra:]]
     return "\n".join([headline.strip(), "Writes:" if lines else "Nothing was written.", *lines])
+
+
+def _lines_about(run: Run, entry: Entry) -> list[str]:
+    """A delegation is done once its sub-agent has ended, even if that wrote nothing."""
+    tool, report = run.harness.tools.get(entry.tool), entry.receipt
+    if not (tool and tool.delegates and isinstance(report, dict) and "writes" in report):
+        return [_line(entry.tool, entry.args, entry.state)]
+    below = [f"  {_line(each['tool'], each['args'], each['state'])}" for each in report["writes"]]
+    ending = f"the sub-agent ended as {report['status']}" + ("" if below else ", and wrote nothing")
+    return [_line(entry.tool, entry.args, ending), *below]
+
+
+def _line(tool: str, args: Any, state: str) -> str:
+    return f"- {tool} {shorten(to_text(args), 200)}: {state}"

@@ -274,6 +274,18 @@ def test_a_message_or_a_cancel_withdraws_the_childs_question(
     assert effects == []
 
 
+@pytest.mark.parametrize(
+    ("before", "ending"),
+    [([], "cancelled, and wrote nothing"), ([call("note")], "cancelled\n  - note {}: done")],
+)
+def test_the_report_of_a_cancel_says_what_the_child_wrote(make_agent, helper, before, ending):
+    refund = write_tool(lambda order_id: None, name="refund", approval=True)
+    note = write_tool(lambda: None, name="note")
+    agent = make_agent([DELEGATE], [helper([*before, REFUND], [refund, note])])
+    agent.invoke(say(), thread())
+    assert f"the sub-agent ended as {ending}" in agent.cancel(thread())["messages"][-1].text
+
+
 def test_a_replay_from_before_the_delegation_does_not_run_the_child_again(
     make_agent, helper, writer, effects
 ):
