@@ -208,8 +208,9 @@ def test_mistakes_in_a_workflow_show_the_fix(flow):
     assert "yields use(tool, ...)" in last(flow(yields_a_value).invoke(say(), thread()))
     with pytest.raises(DeclarationError, match="one argument"):
         flow(takes_no_task)
-    for function in (is_async, lambda task: [use("ring")]):
-        with pytest.raises(DeclarationError, match="generator"):
-            flow(function)
+    with pytest.raises(DeclarationError, match="not async def"):
+        flow(is_async)
+    with pytest.raises(DeclarationError, match="generator"):
+        flow(lambda task: [use("ring")])
     with pytest.raises(DeclarationError, match="read_tool or write_tool"):
         use(print)
