@@ -230,5 +230,6 @@ def _copy_of(question: Question, subject: str, code: str) -> NeedsAnswer:
         relays=question.payload,
         allowed=question.allowed,
         expires_at=question.expires_at,
+        asked_at=(question.created_at, question.created_clocks),
         approved=question.approved,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from surefoot.core import ANSWERS, shorten, timestamp
+from surefoot.core import ANSWERS, Readings, shorten, timestamp
 from surefoot.journal import (
     Approval,
     Approvers,
@@ -37,6 +37,7 @@ class NeedsAnswer:
     guests: list[str] = field(default_factory=list)  # whose words the call may follow
     summary: str | None = None  # the tool's own line about the call
     relays: dict[str, Any] | None = None  # the payload of a sub-agent, which knows the tool
+    asked_at: tuple[float, Readings] | None = None  # by a sub-agent, so that both expire together
     approved: list[Approval] = field(default_factory=list)  # by too few people, so far
     later: Sequence["NeedsAnswer"] = ()  # about other calls, to be asked in the same question
 
@@ -75,7 +76,7 @@ def _as_approved(lease: Lease, need: NeedsAnswer) -> NeedsAnswer:
 def _question(
     session: Session, needs: list[NeedsAnswer], then: str, batch_id: str, expires_at: float | None
 ) -> Question:
-    now, clocks = session.now, session.clocks
+    now, clocks = needs[0].asked_at or (session.now, session.clocks)
     calls = [
         Question(
             id=part_id(batch_id, number),
