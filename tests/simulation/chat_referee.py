@@ -19,7 +19,8 @@ def last_from_the_user(messages: list[BaseMessage]) -> int:
 def awaits_a_reply(messages: list[BaseMessage]) -> bool:
     since = messages[last_from_the_user(messages) :]
     replies = (m for m in since if isinstance(m, AIMessage) and not m.tool_calls)
-    return since[0].text in SAID and not any(replies)
+    by_the_model = (m for m in replies if not m.text.startswith("The task ended as"))
+    return since[0].text in SAID and not any(by_the_model)
 
 
 @dataclass
