@@ -71,6 +71,7 @@ class TestSchedules:
             pytest.param(100843, id="a late reply to a write that a sub-agent abandoned"),
             pytest.param(6355, id="a limit that a thawed process checks with an old time"),
             pytest.param(401510, id="a clock that jumps as a sub-agent's question is passed up"),
+            pytest.param(600680, id="a process that freezes in the gate after the policy"),
         ],
     )
     def test_the_promises_hold_in_rare_schedules(self, simulator, seed):

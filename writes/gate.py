@@ -67,7 +67,6 @@ async def screen(session: Session, call: ProposedCall) -> Proposal | Refusal | K
     if stop := await _apply(session, proposal, CHECKS):
         return stop
     proposal.concerns += repeats
-    proposal.passed_at = session.steady
     if isinstance(decision := settle_concerns(session, proposal), NeedsAnswer):
         return await with_summary(session, decision, proposed_operation(session, proposal))
     return decision
@@ -104,6 +103,8 @@ def read_call(session: Session, call: ProposedCall) -> Proposal | Refusal | Know
 async def _apply(session: Session, proposal: Proposal, checks: Sequence[Check]) -> Refusal | None:
     for check in checks:
         found = await check(session, proposal)
+        if check is check_policy:  # the checks after it can be slow too
+            proposal.passed_at = session.steady
         for verdict in found if isinstance(found, list) else [found]:
             if isinstance(verdict, Deny):
                 return Refusal(Grounds.DENIED, f"Denied: {verdict.reason}")
