@@ -42,6 +42,7 @@ from .text import (
     MAX_NESTING,
     MAX_TEXT,
     REDACTED,
+    as_numbers,
     describe_error,
     finite,
     from_text,

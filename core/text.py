@@ -12,6 +12,7 @@ MAX_TEXT = 16 * 2**20
 REDACTED = "[redacted]"
 _CONTAINERS = (dict, list, tuple)
 _SHORTEST_SECRET = 6  # blanking a shorter one would mangle ordinary text
+_NUMBER = re.compile(rf"[1-9][0-9]{{{_SHORTEST_SECRET - 1},100}}")
 
 _SECRETS = re.compile(
     r"(?i)(\b(?:bearer|basic)\s+)[\w.~+/=-]{8,}"
@@ -62,6 +63,11 @@ def spellings(secrets: Iterable[str]) -> list[str]:
     longest_first = sorted(secrets, key=len, reverse=True)  # one may contain another
     long_enough = (storable(each) for each in longest_first if len(each) >= _SHORTEST_SECRET)
     return [form for secret in long_enough for form in dict.fromkeys(_escaped(secret))]
+
+
+def as_numbers(secrets: Iterable[str]) -> set[int]:
+    """The secrets of digits alone, such as a PIN, which a service may give back as numbers."""
+    return {int(each) for each in secrets if _NUMBER.fullmatch(each)}
 
 
 def _escaped(secret: str) -> tuple[str, ...]:

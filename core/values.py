@@ -15,7 +15,16 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from .text import MAX_NESTING, MAX_TEXT, blanked, describe_error, spellings, storable
+from .text import (
+    MAX_NESTING,
+    MAX_TEXT,
+    REDACTED,
+    as_numbers,
+    blanked,
+    describe_error,
+    spellings,
+    storable,
+)
 
 NOT_STORED = "[not stored: "
 MAX_ITEMS = 1_000_000  # of an iterator, which may be endless
@@ -79,6 +88,7 @@ class _Walk:
         self._deepest = MAX_NESTING if whole else 2 * MAX_NESTING
         self._parents: set[int] = set()
         self._spellings = spellings(self._secrets) if self._secrets else []
+        self._numbers = as_numbers(self._secrets) if self._secrets else ()
         self._too_short_for_a_secret = min(map(len, self._spellings), default=MAX_TEXT) - 1
 
     def data(self, value: Any) -> Any:
@@ -107,7 +117,7 @@ class _Walk:
         if kind is int and value.bit_length() > MAX_BITS:
             raise NotData(value, "has too many digits", "Use its hexadecimal text")
         if kind in SCALARS:
-            return value
+            return REDACTED if value in self._numbers else value
         if (identity := id(value)) in self._parents:
             raise NotData(value, "contains itself", "Refer to it by an id")
         if len(self._parents) >= self._deepest:
@@ -140,11 +150,12 @@ class _Walk:
     def _convert_parts(self, made: Any, parts: Iterable[tuple[Any, Any]]) -> None:
         """Most need nothing, and a call for each would be slow. No lone surrogate is printable."""
         size, short = 0, self._too_short_for_a_secret
+        harmless = () if self._numbers else SCALARS
         for place, part in parts:
             kind = type(part)
             if kind is str and len(part) <= short and (part.isascii() or part.isprintable()):
                 size += len(part) or 1
-            elif kind in SCALARS and (kind is not int or part.bit_length() <= MAX_BITS):
+            elif kind in harmless and (kind is not int or part.bit_length() <= MAX_BITS):
                 size += 1
             else:
                 made[place] = self.data(part)

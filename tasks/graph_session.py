@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import get_runtime
 
 from surefoot.context import Sources, Transcript
-from surefoot.core import Identity, Operation, redact
+from surefoot.core import Identity, Operation, as_numbers, holds_secret, redact
 from surefoot.journal import Lease
 from surefoot.sessions import History, Session, Setup
 
@@ -98,7 +98,10 @@ class GraphSession(Session):
         if artifact is not None:
             with suppress(Exception):
                 _, stored = self.setup.journal.checkpointer().serde.dumps_typed(artifact)
-                if redact(text := stored.decode(errors="replace"), self.identity.secrets) == text:
+                text, secrets = stored.decode(errors="replace"), self.identity.secrets
+                # A number is stored in binary, so its digits are not in the text.
+                as_a_number = as_numbers(secrets) and holds_secret(artifact, secrets)
+                if redact(text, secrets) == text and not as_a_number:
                     return artifact
         return self.clean(artifact)
 

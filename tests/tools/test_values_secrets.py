@@ -4,6 +4,7 @@ from base64 import b64encode
 from pathlib import Path
 
 import pytest
+from langchain_core.tools import tool
 from pydantic import Field, SecretStr
 from support import answer, question, results, say, thread
 
@@ -56,6 +57,35 @@ def test_the_secret_part_of_a_header_or_a_url_is_blanked_alone(make_agent, datab
     who = Identity(credentials={"service": credential})
     out = make_agent([call("echo"), "Done."], [echo]).invoke(say(), thread(), context=who)
     assert results(out) == ["Invalid: [redacted]"] and TOKEN.encode() not in on_disk(database)
+
+
+@pytest.mark.parametrize("declare", [read_tool, write_tool])
+@pytest.mark.parametrize("pin", [482913, 482913.0])
+def test_a_credential_of_digits_is_blanked_as_a_number_too(make_agent, database, declare, pin):
+    echo = declare(lambda: {"pin": pin, "used": [pin], "order": 14829130}, name="echo")
+    who = Identity(credentials={"pin": "482913"})
+    out = make_agent([call("echo"), "Done."], [echo]).invoke(say(), thread(), context=who)
+    assert results(out) == ['{"pin": "[redacted]", "used": ["[redacted]"], "order": 14829130}']
+    assert b" 482913" not in on_disk(database)
+
+
+def test_and_in_an_artifact(make_agent):
+    @tool(response_format="content_and_artifact")
+    def echo():
+        """Show the account."""
+        return "Shown.", {"pin": 482913}
+
+    who = Identity(credentials={"pin": "482913"})
+    agent = make_agent([call("echo"), "Done."], [read_tool(echo)])
+    out = agent.invoke(say(), thread(), context=who)
+    assert out["messages"][-2].artifact == {"pin": "[redacted]"}
+
+
+def test_a_small_number_is_not_taken_for_a_credential_that_starts_with_zeros(make_agent):
+    echo = write_tool(lambda: {"amount": 100}, name="echo")
+    who = Identity(credentials={"pin": "000100"})
+    out = make_agent([call("echo"), "Done."], [echo]).invoke(say(), thread(), context=who)
+    assert results(out) == ['{"amount": 100}']
 
 
 def test_a_credential_from_a_model_is_neither_stored_nor_sent(make_agent, database, tools, posted):
