@@ -4,11 +4,19 @@ from collections.abc import Awaitable, Callable
 from operator import add
 from typing import Annotated, Any, NotRequired
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ToolCallRequest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain.agents.middleware.types import OmitFromSchema
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langgraph.channels import UntrackedValue
 from langgraph.types import Command
 
 from surefoot.context import mark
@@ -22,13 +30,22 @@ from .requests import REQUEST, UNDER_WAY, Note, shared_with_sub_agents
 from .transcripts import Transcripts
 
 Reply = ToolMessage | Command[Any]
+Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+_ENDED_HERE = "surefoot_ended_here"
+
+
+def _latest(old: bool, new: bool) -> bool:
+    """Without a reducer, LangGraph would refuse a value from each of two guards in one step."""
+    return new
 
 
 class GuardState(AgentState[Any]):
     # It outlasts a summary of the messages, and goes back with the checkpoint as they do.
     surefoot_seen: NotRequired[Annotated[list[str], OmitFromSchema(), add]]
     surefoot_request: NotRequired[Annotated[Note, OmitFromSchema()]]
-    surefoot_under_way: NotRequired[Annotated[bool, OmitFromSchema()]]
+    surefoot_under_way: NotRequired[Annotated[bool, OmitFromSchema(), _latest]]
+    # It is never saved, so only the invocation that set it can see it.
+    surefoot_ended_here: NotRequired[Annotated[bool, UntrackedValue, OmitFromSchema()]]
 
 
 class GuardedTool(BaseTool):
@@ -94,11 +111,25 @@ class GuardMiddleware(AgentMiddleware[GuardState, Any, Any]):
 
     def after_agent(self, state: GuardState, runtime: Any) -> dict[str, Any] | None:
         """End the user's request. LangChain calls this as each run ends."""
-        return {UNDER_WAY: False} if state.get(UNDER_WAY) else None
+        return {UNDER_WAY: False, _ENDED_HERE: True} if state.get(UNDER_WAY) else None
 
     async def aafter_agent(self, state: GuardState, runtime: Any) -> dict[str, Any] | None:
         """`after_agent`, for async code."""
         return self.after_agent(state, runtime)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> Response:
+        """Take the request up again, if other middleware has sent its run back from the end."""
+        return _taken_up(request, handler(request))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> Response:
+        """`wrap_model_call`, for async code."""
+        return _taken_up(request, await handler(request))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]
@@ -119,6 +150,12 @@ class GuardMiddleware(AgentMiddleware[GuardState, Any, Any]):
         if (own := self._own.get(request.tool_call["name"])) is None:
             return request
         return request.override(tool=own.model_copy(update={"request": request}))
+
+
+def _taken_up(request: ModelRequest[Any], response: ModelResponse[Any]) -> Response:
+    if request.state.get(_ENDED_HERE) and not request.state.get(UNDER_WAY):
+        return ExtendedModelResponse(response, Command(update={UNDER_WAY: True}))
+    return response
 
 
 def _noted(reply: Reply) -> Reply:

@@ -1,5 +1,6 @@
 """Whose request a guarded call belongs to, and what is left of it when the host forgets."""
 
+import asyncio
 from dataclasses import dataclass
 
 import pytest
@@ -7,6 +8,7 @@ from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     PIIMiddleware,
     SummarizationMiddleware,
+    after_agent,
     after_model,
     before_model,
 )
@@ -17,7 +19,15 @@ from langgraph.types import Command
 from middleware_hosts import Bank, Replies, reply
 from support import answer, question, results, say, thread
 
-from surefoot import AccessDenied, Guard, Identity, Inspector, record_answer, write_tool
+from surefoot import (
+    AccessDenied,
+    Guard,
+    GuardMiddleware,
+    Identity,
+    Inspector,
+    record_answer,
+    write_tool,
+)
 
 pytestmark = pytest.mark.both_databases
 
@@ -97,7 +107,49 @@ def test_a_message_that_middleware_adds_begins_no_request(bank, middleware, betw
     assert bank.payers == ["bob", "bob"]
 
 
-def test_nor_does_it_keep_an_approver_with_fewer_rights_from_approving(bank):
+@after_agent(can_jump_to=["model"])
+def send_back(state, runtime):
+    if state["messages"][-1].text == "Tired.":
+        return {"messages": [HumanMessage("Go on.")], "jump_to": "model"}
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+@pytest.mark.parametrize("is_async", [False, True], ids=["invoke", "ainvoke"])
+def test_nor_does_one_that_it_adds_as_the_run_ends(bank, place, is_async):
+    replies = [reply("A"), "Tired.", reply("B"), "Tired.", reply("C")]
+    agent = bank.agent(replies, bank.guard(approval=True), **{place: [send_back]})
+
+    def run(given, user):
+        if is_async:
+            return asyncio.run(agent.ainvoke(given, thread(), context=user))
+        return agent.invoke(given, thread(), context=user)
+
+    out = run(say(), BOB)
+    while "__interrupt__" in out:
+        out = run(answer(out, "approve"), ANN)
+    assert bank.payers == ["bob"] * 3
+
+
+def test_a_run_with_two_guards_can_be_sent_back(bank):
+    class Second(GuardMiddleware):
+        """LangChain takes only one middleware of a name."""
+
+    mail = write_tool(lambda to: None, name="mail")
+    second = Second(Guard([mail], database=bank.database, name="mail"))
+    agent = bank.agent(["Tired.", reply("A")], bank.guard(), before=[send_back], after=[second])
+    agent.invoke(say(), thread(), context=BOB)
+    assert bank.payers == ["bob"]
+
+
+def test_a_run_that_was_sent_back_still_ends(bank):
+    replies = ["Tired.", reply("A"), "Paid.", reply("B")]
+    agent = bank.agent(replies, bank.guard(scopes=["pay"]), before=[send_back])
+    agent.invoke(say(), thread(), context=ANN)
+    out = go_on_from(agent, say("Pay B"), BOB)
+    assert "lacks the permission" in results(out)[-1] and bank.paid == ["A"]
+
+
+def test_an_added_message_does_not_keep_an_approver_with_fewer_rights_from_approving(bank):
     guard = bank.guard(approval=True, scopes=["pay"])
     agent = bank.agent([reply("A")], guard, before=[reminding()])
     out = agent.invoke(say(), thread(), context=ANN)
