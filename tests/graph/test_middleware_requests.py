@@ -15,7 +15,7 @@ from langchain.agents.middleware import (
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 from langgraph.prebuilt import ToolRuntime
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from middleware_hosts import Bank, Replies, reply
 from support import answer, question, results, say, thread
 
@@ -128,6 +128,18 @@ def test_nor_does_one_that_it_adds_as_the_run_ends(bank, place, is_async):
     while "__interrupt__" in out:
         out = run(answer(out, "approve"), ANN)
     assert bank.payers == ["bob"] * 3
+
+
+def test_a_later_middleware_can_pause_for_a_review_before_it_sends_the_run_back(bank):
+    @after_agent(can_jump_to=["model"])
+    def review(state, runtime):
+        if state["messages"][-1].text == "Tired.":
+            return {"messages": [HumanMessage(interrupt("Good?"))], "jump_to": "model"}
+
+    agent = bank.agent(["Tired.", reply("A")], bank.guard(), after=[review])
+    agent.invoke(say(), thread(), context=BOB)
+    agent.invoke(Command(resume="Go on."), thread(), context=ANN)
+    assert bank.payers == ["bob"]
 
 
 def test_a_run_with_two_guards_can_be_sent_back(bank):
