@@ -33,7 +33,7 @@ _MOST_PREPARED = 200  # on one connection, which the pool replaces every hour
 class Statement:
     sql: bytes
     types: tuple[int, ...]
-    values: Sequence[Buffer | None]
+    values: Sequence["Buffer | None"]  # in psycopg 3.2, `Buffer` is only a string
     formats: Sequence[Format] | None
     rows: Rows | None = None  # once it has run
     changed: bool = False
