@@ -11,7 +11,7 @@ from surefoot.tools import Output, Tool, read_tool
 from surefoot.writes import barred
 
 from .run import Run
-from .waiting import drop_waiting
+from .waiting import withdraw_waiting
 
 _TOOLS_FOUND = 5
 _MOST_TODOS = 50
@@ -42,8 +42,7 @@ async def withdraw(run: Run) -> Output:
     """Cancel the call that is waiting. Only if the user no longer wants it."""
     if not run.can_withdraw:
         raise Rejected("No call is waiting that can be withdrawn. Tell the user how things stand.")
-    await drop_waiting(run, "it was withdrawn.", withdrawn=True)
-    return _harness_says("Withdrawn. It is no longer waiting, and will not run.")
+    return _harness_says(await withdraw_waiting(run))
 
 
 async def withdraw_waiting_call(run: Run) -> Output:

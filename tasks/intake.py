@@ -13,6 +13,7 @@ from .outcomes import OVERTAKEN, close_calls, close_pending
 from .run import Run
 from .waiting import (
     begin_reply,
+    finish_dropping,
     is_own_budget,
     is_write,
     question_that_waits,
@@ -76,6 +77,7 @@ async def join_task(run: Run) -> None:
     for request in requests:
         _apply(run, request)
     _note_senders(run, requests)
+    await finish_dropping(run)
     run.advance(reply=None, follow_up=None)
     tell_decisions(run)
     question = await question_that_waits(run)

@@ -137,8 +137,12 @@ def _state_of(question: Question) -> str:
     return f"The result of {tool} is unknown: it may or may not have taken effect."
 
 
+def _withdrawing_tool(run: Run) -> str:
+    return next(name for name in WITHDRAWING if run.harness.tools[name].built_in)
+
+
 def _advice(run: Run) -> str:
-    withdraw = next(name for name in WITHDRAWING if run.harness.tools[name].built_in)
+    withdraw = _withdrawing_tool(run)
     return (
         f"If the user no longer wants it, call {withdraw}. If they change it, make the new call. "
         "Otherwise tell them that it is waiting."
@@ -185,10 +189,20 @@ async def meet_writes(run: Run) -> None:
             log_decision(run, new, invalid)
             run.say(gate_result(run, call, invalid))
         else:
-            await drop_waiting(run, f"the later call to {call['name']} took its place.")
+            await _replace_waiting(run, call)
 
 
-async def drop_waiting(run: Run, why: str, *, withdrawn: bool | None = None) -> None:
+async def _replace_waiting(run: Run, call: ToolCall) -> None:
+    await _drop_waiting(run, f"the later call to {call['name']} took its place.")
+
+
+async def withdraw_waiting(run: Run) -> str:
+    """Returns what the model is told."""
+    await _drop_waiting(run, "it was withdrawn.", withdrawn=True)
+    return "Withdrawn. It is no longer waiting, and will not run."
+
+
+async def _drop_waiting(run: Run, why: str, *, withdrawn: bool | None = None) -> None:
     """Drop the calls that wait. If the model has `withdrawn` them, it needs no note of that."""
     run.lease.withdraw()
     # Or a power cut could bring back a call that the user has heard is withdrawn.
@@ -196,6 +210,15 @@ async def drop_waiting(run: Run, why: str, *, withdrawn: bool | None = None) -> 
     await stop_sub_agents(run)
     close_calls(run, run.transcript.waiting(), why, withdrawn=withdrawn)
     run.advance(reply=None, question=None, follow_up=True)
+
+
+async def finish_dropping(run: Run) -> None:
+    """A power cut can lose all that followed `_drop_waiting`, though the user has heard of it."""
+    for call in run.transcript.unanswered():
+        if run.can_withdraw and call["name"] == _withdrawing_tool(run):
+            run.say(result(call, await withdraw_waiting(run), Outcome.OK, trust=Trust.HARNESS))
+        elif run.can_withdraw and is_write(run, call):
+            await _replace_waiting(run, call)
 
 
 async def stop_sub_agents(run: Run) -> None:

@@ -109,10 +109,11 @@ def _asked_under_the_old_id(real: Any) -> Any:
 
 
 def _withdrawn_in_words_only(real: Any) -> Any:
-    async def drop(run: Any, *args: Any, **options: Any) -> None:
+    async def withdraw(run: Any) -> str:
         run.advance(reply=None)
+        return "Withdrawn. It is no longer waiting, and will not run."
 
-    return drop
+    return withdraw
 
 
 def _all_by_the_wall_clock(real: Any) -> Any:
@@ -183,7 +184,7 @@ MECHANISMS: dict[str, tuple[str, Spoiler]] = {
     "undo_in_sub_agents": ("tasks.undo:writes_below", _always_async([])),
     "undo_again": ("graph.admission:replace", lambda real: lambda thread, reason: thread),
     "new_id_after_a_message": ("tasks.intake:begin_reply", _asked_under_the_old_id),
-    "withdrawal": ("tasks.built_in:drop_waiting", _withdrawn_in_words_only),
+    "withdrawal": ("tasks.built_in:withdraw_waiting", _withdrawn_in_words_only),
     "no_write_in_a_reply": ("tasks.gating:is_write", _always(False)),
     "message_ends_undo": ("nodes.assemble_context:cannot_join", _always_async(False)),
 }

@@ -1,6 +1,7 @@
 """An answer and a message that cross: each is taken, or its sender is told why not."""
 
 import asyncio
+from contextlib import closing
 
 import pytest
 from support import answer, question, results, say, thread
@@ -104,6 +105,25 @@ def test_a_message_keeps_a_batchs_rejection_and_asks_again_about_the_rest(
         "answered",
         [amount],
     )
+
+
+@pytest.mark.parametrize(
+    "instead, told",
+    [
+        (call("withdraw"), ["Not run: it was withdrawn.", "Withdrawn."]),
+        (SMALL, ["Not run: the later call to pay", "Not run: the user sent a new message"]),
+    ],
+    ids=["withdrawn", "replaced"],
+)
+def test_a_message_after_a_crash_brings_back_no_dropped_call(make_agent, pay, paid, instead, told):
+    agent = make_agent([LARGE, instead, "Nothing was paid."], [pay()])
+    agent.invoke(say("Pay 900"), thread())
+    # A power cut leaves the thread like this even after the user has read the model's reply.
+    with closing(agent.stream(say("Not 900"), thread())) as steps:
+        next(step for step in steps if "propose" in step)
+    out = agent.invoke(say("Thanks"), thread())
+    assert (out["status"], paid) == ("answered", [])
+    assert all(text.startswith(start) for text, start in zip(results(out), told, strict=True))
 
 
 class TestAWriteThatNeverLanded:
