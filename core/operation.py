@@ -20,7 +20,7 @@ class OperationState(StrEnum):
     UNKNOWN = "unknown"
     ACCEPTED = "accepted"  # there is a receipt, and `verify=` has not passed it yet
     DONE = "done"
-    DOUBTFUL = "doubtful"  # it landed, and `verify=` found it wrong or can no longer be run
+    DOUBTFUL = "doubtful"  # it landed, and `verify=` found it wrong
     UNDONE = "undone"
     REJECTED = "rejected"
     NOT_SENT = "not_sent"

@@ -198,9 +198,8 @@ class Journal:
             abandoned = entry.state == OperationState.ABANDONED
             changes = outcome if (entry.state.unsettled or abandoned) and conclusive else {}
             if abandoned and changes.get("state") == OperationState.ACCEPTED:
-                # Its task has ended, so nothing would read it back, and it would stay open.
-                why = "nothing has confirmed it, since its reply came after a person had given up"
-                changes = {**changes, "state": OperationState.DOUBTFUL, "note": why}
+                # Its task has ended, so nothing will read it back, and its result stays unknown.
+                changes = {name: changes[name] for name in ("receipt", "artifact")}
             return change_write(session, entry, {**changes, **ended})
 
     def in_flight(self, entry: Entry) -> bool:

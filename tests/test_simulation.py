@@ -72,6 +72,8 @@ class TestSchedules:
             pytest.param(6355, id="a limit that a thawed process checks with an old time"),
             pytest.param(401510, id="a clock that jumps as a sub-agent's question is passed up"),
             pytest.param(600680, id="a process that freezes in the gate after the policy"),
+            pytest.param(803888, id="a power cut just after a withdrawal, and then a message"),
+            pytest.param(804389, id="an abandoned write that is accepted late and never lands"),
         ],
     )
     def test_the_promises_hold_in_rare_schedules(self, simulator, seed):

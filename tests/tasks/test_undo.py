@@ -2,9 +2,11 @@ import asyncio
 import multiprocessing
 import os
 import signal
+import threading
 
 import httpx
 import pytest
+from refunds import wait_until
 from support import answer, question, say, thread
 
 from surefoot import Allow, Deny, Identity, InputError, Operation, Rejected, build_agent, write_tool
@@ -118,6 +120,25 @@ def test_an_undo_with_an_unknown_result_is_not_sent_again(failed_trip, released)
     assert out["status"] == "result_unknown"
     assert states(agent.invoke(answer(out, "applied"), thread())) == ["undone"]
     assert released == ["flight"]
+
+
+def test_an_abandoned_write_is_not_undone_on_a_reply_that_nothing_has_confirmed(
+    make_agent, released
+):
+    gate = threading.Event()
+
+    def book(item: str):
+        gate.wait(10)
+        return "queued"
+
+    tool = write_tool(book, timeout=0.1, verify=lambda op: False, undo=released.append)
+    agent = make_agent([BOOKINGS[0]], [tool])
+    out = agent.invoke(answer(agent.invoke(say(), thread()), "abandon"), thread())
+    gate.set()
+    wait_until(lambda: agent.harness.journal.operation(out["operations"][0]["id"]).receipt)
+    out = agent.undo(thread())
+    assert (out["reason"], released) == ("undo_incomplete", [])
+    assert "nobody knows" in out["evidence"][0]["gap"]
 
 
 def test_the_model_is_not_offered_an_undo_and_cannot_call_one(failed_trip, make_agent, released):

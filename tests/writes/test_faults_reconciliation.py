@@ -207,7 +207,7 @@ def test_a_sync_call_counts_as_being_sent_until_it_returns(shop_with):
     assert shop.amounts() == [40]
 
 
-@pytest.mark.parametrize(("verify", "state"), [(None, "done"), (lambda op: True, "doubtful")])
+@pytest.mark.parametrize(("verify", "state"), [(None, "done"), (lambda op: True, "abandoned")])
 def test_a_late_reply_does_not_reopen_an_abandoned_write(shop_with, verify, state):
     shop, gate = shop_with("lookup"), threading.Event()
     hooks = {"policy": None, "version": None, "lookup": lambda op: None, "verify": verify}
@@ -215,7 +215,7 @@ def test_a_late_reply_does_not_reopen_an_abandoned_write(shop_with, verify, stat
     out = agent.invoke(say(), thread())
     assert agent.invoke(answer(out, "abandon"), thread())["reason"] == "operation_abandoned"
     gate.set()
-    wait_until(lambda: state_in_journal(agent, out) != "abandoned")
+    wait_until(lambda: agent.harness.journal.operation(out["operations"][0]["id"]).receipt)
     assert (state_in_journal(agent, out), shop.amounts()) == (state, [40])
 
 
