@@ -14,13 +14,13 @@ pytestmark = pytest.mark.slow
 FIRST_SEEDS = {
     "call_ids": 1,
     "writes_take_turns": 3,
-    "left_to_the_sweeper": 72,
-    "cancel_of_every_call": 236,
-    "fence": 7,
-    "flushed_intent": 10,
+    "left_to_the_sweeper": 20,
+    "cancel_of_every_call": 229,
+    "fence": 85,
+    "flushed_intent": 4,
     "unknown_state": 9,
     "policy_before_resend": 3,
-    "approval_expiry": 0,
+    "approval_expiry": 16,
     "release_on_cancel": 11,
 }
 
