@@ -43,6 +43,8 @@ async def assemble_context(run: Run) -> str:
         run.lease.withdraw()
         run.set_status(Status(ended[0]), ended[1])
         return "ended"
+    elif ended and ended[0] == Status.SUCCEEDED:
+        run.advance(ended=None)  # its checks did not see the write that another branch left open
     if run.has_new_message and not run.lease.cancel and await cannot_join(run):
         run.lease.end_task("superseded")
     if run.lease.open_operations and run.has_new_message and not run.lease.cancel:

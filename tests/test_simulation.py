@@ -74,6 +74,7 @@ class TestSchedules:
             pytest.param(600680, id="a process that freezes in the gate after the policy"),
             pytest.param(803888, id="a power cut just after a withdrawal, and then a message"),
             pytest.param(804389, id="an abandoned write that is accepted late and never lands"),
+            pytest.param(811674, id="a fork from a success that resends another branch's write"),
         ],
     )
     def test_the_promises_hold_in_rare_schedules(self, simulator, seed):

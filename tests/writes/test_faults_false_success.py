@@ -84,6 +84,32 @@ def test_a_message_that_met_a_busy_thread_is_not_given_the_other_runs_success(ag
     assert refunds == ["A", "B"]
 
 
+@pytest.mark.parametrize(
+    ("given", "ending"),
+    [
+        ("applied", ("failed", "checks_failed")),
+        ("abandon", ("failed", "operation_abandoned")),
+        ("reject", ("succeeded", "checks_passed")),
+    ],
+)
+def test_a_fork_from_a_success_is_checked_again_once_it_has_settled_a_write(
+    make_agent, refunds, given, ending
+):
+    def refund(order: str):
+        if order == "A" or given != "reject":
+            refunds.append(order)
+        if order == "B":
+            raise TimeoutError
+
+    script = [call("refund", order="A"), "Done.", call("refund", order="B"), *["Done."] * 3]
+    agent = make_agent(script, [write_tool(refund)], checks=[lambda task: refunds == ["A"]])
+    agent.invoke(say("A"), thread())
+    success = agent.update_state(thread(), {}, as_node="ask_human")
+    agent.invoke(say("B"), thread())
+    out = agent.invoke(answer(agent.invoke(None, success), given), thread())
+    assert (out["status"], out["reason"]) == ending
+
+
 class Bank:
     """It accepts the first payment, and drops it."""
 
