@@ -151,6 +151,9 @@ class Schedule:
             if self.random.random() < 0.5:
                 self._freeze(process)
             self._meanwhile(self._users.act, self.random.choice(list(self.amounts)))
+            if not (self.invocation.nodes or self.invocation.thread in process.journal.leases):
+                # An owner that lost its lock can save steps until this run has taken over.
+                self.invocation.first_step = self._steps_of(self.invocation.thread)
         else:
             self._may_time_out(self.invocation.stream, where, weight=tries, turns=8)
         if process.dead:
@@ -229,7 +232,7 @@ class Schedule:
         person: Identity | None = None,
     ) -> BaseException | None:
         """Begin a run, and return the error that ended it, if one did."""
-        record, agent = self.referee.journal.thread(thread), self.agent_of(process)
+        steps, agent = self._steps_of(thread), self.agent_of(process)
         in_a_loop = self.random.random() < self._share_of_async
         run: Any = agent.astream if in_a_loop else agent.stream
         if in_a_loop:
@@ -237,7 +240,11 @@ class Schedule:
         chunks = run(given, config or config_of(thread), context=person)
         stream = (AsyncStream if in_a_loop else Stream)(chunks)
         self._may_time_out(stream, "at the start", weight=10, turns=30)
-        return self._read(Invocation(process, thread, stream, record.steps if record else 0))
+        return self._read(Invocation(process, thread, stream, steps))
+
+    def _steps_of(self, thread: str) -> int:
+        record = self.referee.journal.thread(thread)
+        return record.steps if record else 0
 
     def readable(self) -> list[Invocation]:
         """The half-read streams, but for those of a process that is in the middle of a step."""
