@@ -10,12 +10,13 @@ from surefoot.tasks import (
     unverified_reads,
     verify_read,
 )
-from surefoot.writes import NeedsAnswer, read_back
+from surefoot.writes import NeedsAnswer, read_back, unused_answer
 
 
 async def verify(run: Run) -> str:
     for entry in () if run.replying else run.lease.open_operations.values():
-        if entry.state != OperationState.ACCEPTED:
+        # A person may have answered while the run was stopped between two steps.
+        if entry.state != OperationState.ACCEPTED or unused_answer(run.lease, entry.id):
             return "interrupted"
         if isinstance(checked := await read_back(run, entry), NeedsAnswer):
             return pause_for(run, checked, then="reconcile")

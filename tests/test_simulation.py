@@ -75,6 +75,8 @@ class TestSchedules:
             pytest.param(803888, id="a power cut just after a withdrawal, and then a message"),
             pytest.param(804389, id="an abandoned write that is accepted late and never lands"),
             pytest.param(811674, id="a fork from a success that resends another branch's write"),
+            pytest.param(812065, id="an answer that comes between a lookup and a read-back"),
+            pytest.param(814461, id="an owner that saves steps as its thread is taken over"),
         ],
     )
     def test_the_promises_hold_in_rare_schedules(self, simulator, seed):

@@ -1,6 +1,7 @@
 """A service that takes days is waited for, and nobody hears of it until its deadline."""
 
 import asyncio
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -281,6 +282,16 @@ def test_in_the_middleware_the_wait_is_an_interrupt_that_needs_no_answer(bank, d
 
 
 @pytest.mark.sqlite_only
+@pytest.mark.parametrize(("given", "state"), [("applied", "done"), ("abandon", "abandoned")])
+def test_an_answer_counts_though_the_last_look_was_cut_short(bank, make_agent, given, state):
+    agent = make_agent(script("pay", invoice="A"), [bank.tool(verify=bank.look)])
+    asked = question(agent.invoke(say(), thread()))
+    with closing(agent.stream(None, thread())) as steps:
+        next(step for step in steps if "reconcile" in step)
+    record_answer(agent, asked["id"], {"type": given})
+    assert [write["state"] for write in agent.invoke(None, thread())["operations"]] == [state]
+
+
 def test_bad_input_is_refused(bank, database):
     for wrong in (-1, "600", True, float("inf"), 1e12):
         with pytest.raises(DeclarationError, match="retry_after"):
