@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from fnmatch import fnmatch
@@ -48,6 +49,8 @@ MARKED_BY_FIXTURE = {"cluster": "postgres", "browser": "browser"}
 
 def pytest_configure(config):
     gc.set_threshold(20_000)  # at Python's own, the collector takes a sixth of the suite's time
+    # A shell's background job ignores Ctrl-C, and so would the servers that tests stop with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
 
