@@ -16,8 +16,16 @@ from surefoot.tools import BadArguments, check_reading
 Content = str | list[Any]
 
 _SENT_AS = "sent_as"  # the rest of the text block that it was, or None if it was part of a text
-_OPENS = r"(?:<think(?:ing)?>|<thought>|\[THINK\]|◁think▷)"
-_CLOSES = r"(?:</think(?:ing)?>|</thought>|\[/THINK\]|◁/think▷)"
+_TAG = "(?:think|thinking|thought|reasoning|seed:think)"
+_MARKERS = {
+    f"<{_TAG}>": f"</{_TAG}>",
+    r"\[THINK\]": r"\[/THINK\]",  # Mistral
+    "◁think▷": "◁/think▷",  # Kimi
+    r"<\|START_THINKING\|>": r"<\|END_THINKING\|>",  # Cohere
+    r"<\|channel>thought": r"<channel\|>",  # Gemma
+    r"<\|channel\|>(?:analysis|commentary)": r"<\|channel\|>final<\|message\|>",  # gpt-oss
+}
+_OPENS, _CLOSES = (f"(?:{'|'.join(each)})" for each in (_MARKERS, _MARKERS.values()))
 _TAGGED = re.compile(rf"(?:\s*+{_OPENS}.*?(?:{_CLOSES}|\Z))+\s*", re.DOTALL)
 # A chat template may open the tag itself. An answer that only speaks of the tag sets it off.
 _BARE_CLOSE = re.compile(r"""(?<![`'"])(?<!\w )</think>(?![`'"])\s*""")

@@ -1,10 +1,11 @@
 """Readying a provider's client, so that one call is one request. The caller's own is unchanged."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .in_flight import in_flight
 from .providers import Provider
+from .raw_replies import Edited, keep_text_arguments, restore_stop_reason
 
 # Ollama cuts a longer prompt without an error, and its own default can be as little as 4,096.
 OLLAMA_WINDOW = 32_768
@@ -21,8 +22,17 @@ def ready(chat: Any, provider: Provider, *, timeout: float, echo_reasoning: bool
         events = chat.client.meta.events
         events.register_first("needs-retry.bedrock-runtime", _boto_retry, unique_id="surefoot")
         return chat
-    if "num_ctx" in fields:
-        return chat.model_copy(update={"num_ctx": chat.num_ctx or OLLAMA_WINDOW})
+    if "ollama" in provider.labels:
+        copy = chat.model_copy(update={"num_ctx": chat.num_ctx or OLLAMA_WINDOW})
+        for name in filter(partial(hasattr, chat), ("_client", "_async_client")):
+            setattr(copy, name, Edited(getattr(chat, name), ["chat"], keep_text_arguments))
+        return copy
+    if "litellm" in provider.labels:
+        client = Edited(chat.client, ["completion", "acompletion"], restore_stop_reason)
+        is_local = (chat.model_name or chat.model).startswith("ollama")
+        window = getattr(chat, "num_ctx", None) or (OLLAMA_WINDOW if is_local else None)
+        changes = {"client": client, "max_retries": provider.no_retries, "num_ctx": window}
+        return chat.model_copy(update=changes)
     # A model with no client of its own is left alone, since a copy would not share its state.
     if "max_retries" not in fields:
         return chat

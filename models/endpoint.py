@@ -1,15 +1,21 @@
 """One chat model at one provider, and one call to it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from langchain_core.callbacks import BaseCallbackManager, CallbackManager
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import fake_chat_models
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableConfig,
+    RunnableWithFallbacks,
+)
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 
@@ -19,14 +25,17 @@ from surefoot.tools import Call, Tool, blocking
 from .caching import with_cache_marks
 from .clients import ready
 from .errors import CallFailed
-from .in_flight import starting_a_call
+from .in_flight import InFlight, starting_a_call
 from .pricing import Seller, Tariff
 from .providers import Provider, provider_of
 from .repairs import Repairs
 from .replies import stop_reason
+from .reply_cache import WholeReplies, cache_of
 from .requests import in_form
 from .schemas import simplified
+from .stored_responses import note_request, without_stale_ids
 from .streams import StreamWatcher
+from .usage import complete_usage
 
 _URL_FIELDS = ("azure_endpoint", "openai_api_base", "anthropic_api_url")
 
@@ -38,7 +47,7 @@ class Wrapping:
     options: dict[str, Any] = field(default_factory=dict)
     configs: tuple[RunnableConfig, ...] = ()
     listeners: tuple[Callable[[RunnableConfig], RunnableConfig], ...] = ()
-    falls_back_on: tuple[type[BaseException], ...] = ()
+    fallbacks: tuple[RunnableWithFallbacks[Any, Any], ...] = ()  # outermost first
 
     def around(self, binding: RunnableBindingBase[Any, Any]) -> "Wrapping":
         """With a binding that lies inside the wrappers so far, and so yields to them."""
@@ -48,6 +57,12 @@ class Wrapping:
             configs=(binding.config, *self.configs) if binding.config else self.configs,
             listeners=(*binding.config_factories, *self.listeners),
         )
+
+    def takes_over(self, failed: "Wrapping", error: Exception) -> bool:
+        """It is up to the innermost `with_fallbacks` that holds both models."""
+        pairs = zip(self.fallbacks, failed.fallbacks, strict=False)
+        shared = [ours for ours, theirs in pairs if ours is theirs]
+        return bool(shared) and isinstance(error, shared[-1].exceptions_to_handle)
 
     def applied_to(self, config: RunnableConfig) -> RunnableConfig:
         if not (self.configs or self.listeners):
@@ -71,7 +86,9 @@ class Endpoint:
         self.provider = provider = provider_of(chat, self.name)
         self.chat = ready(chat, provider, timeout=timeout, echo_reasoning=echo_reasoning)
         self.url = next(filter(None, (getattr(chat, name, None) for name in _URL_FIELDS)), None)
-        seller = Seller(self.url, provider.prices or self.vendor, bool(provider.prices))
+        seller = Seller(
+            self.url, provider.prices or self.vendor, bool(provider.prices), provider.routes
+        )
         self.tariff = Tariff(self.name, seller, prices)
         asked = (getattr(chat, name, None) for name in ("streaming", "callbacks"))
         self._may_stream = bool(any(asked) or wrapping.options.get("stream"))
@@ -101,8 +118,9 @@ class Endpoint:
     ) -> AIMessage | CallFailed:
         """Make one request. Whatever `watch` raises ends the wait, and is passed on."""
         config, watcher = self._watched(self.wrapping.applied_to(config))
+        is_cached = bool(self.provider.labels) and cache_of(self.chat) is not None
         try:
-            runnable, options, provider = self._bound(tuple(tools))
+            runnable, options, provider = self._bound(tuple(tools), is_cached)
         except DeclarationError:
             raise
         except Exception as error:  # the client cannot put a tool's schema in its provider's form
@@ -111,9 +129,11 @@ class Endpoint:
         messages = in_form(repairs.messages(messages), provider)
         if provider.cache_marks:
             messages, options = with_cache_marks(messages, options, self.chat, provider)
+        is_stateful = getattr(self.chat, "use_previous_response_id", False)
+        sent = without_stale_ids(messages) if is_stateful else messages
         invoke = runnable.invoke if blocking() else runnable.ainvoke
-        with starting_a_call() as seen:
-            call = Call(invoke, messages, config, **options)
+        with starting_a_call(InFlight(partial(self._is_whole, watcher))) as seen:
+            call = Call(invoke, sent, config, **options)
         try:
             reply: AIMessage = await call.result(self._timeout, watch)
         except DeclarationError:
@@ -124,13 +144,22 @@ class Endpoint:
             raise
         if watcher:
             watcher.correct(reply, provider)
-        if seen.cached_tokens and reply.usage_metadata:
-            reply.usage_metadata["input_token_details"] = {"cache_read": seen.cached_tokens}
+        if is_stateful:
+            note_request(reply, messages)
+        complete_usage(reply, seen, provider)
         return self._unless_cut_short(reply)
 
-    def _bind(self, tools: tuple[Tool, ...]) -> _Bound:
+    def _is_whole(self, watcher: StreamWatcher | None, reply: AIMessage) -> bool:
+        if watcher:
+            watcher.correct(reply, self.provider)
+        return not reply.invalid_tool_calls and self._unless_cut_short(reply) is reply
+
+    def _bind(self, tools: tuple[Tool, ...], is_cached: bool) -> _Bound:
         """What to call, and with which options. Going through a binding costs 0.1 ms a call."""
-        runnable, options, provider = self._with_tools(tools), self.wrapping.options, self.provider
+        chat, provider = self.chat, self.provider
+        if is_cached:
+            chat = chat.model_copy(update={"cache": WholeReplies(chat)})
+        runnable, options = self._with_tools(chat, tools), provider.options | self.wrapping.options
         is_plain = isinstance(runnable, RunnableBinding) and not runnable.config_factories
         if is_plain and not runnable.config:
             runnable, options = runnable.bound, {**runnable.kwargs, **options}
@@ -143,20 +172,25 @@ class Endpoint:
                 provider = replace(provider, takes_in_results=("image", "file"))
         return _Bound(runnable, options, provider)
 
-    def _with_tools(self, tools: tuple[Tool, ...]) -> Any:
+    def _with_tools(self, chat: Any, tools: tuple[Tool, ...]) -> Any:
+        if not tools:
+            return chat
         schemas = [tool.schema for tool in tools]
         if self.provider.simple_schemas:
             schemas = list(map(simplified, schemas))
-        try:
-            return self.chat.bind_tools(schemas) if tools else self.chat
-        except NotImplementedError:
-            # LangChain's fake models play a script, so they need no description of the tools.
-            scripted = any(c.__module__ == fake_chat_models.__name__ for c in type(self.chat).mro())
-            if scripted or all(tool.built_in for tool in tools):
-                return self.chat
-            raise DeclarationError(
-                f"{type(self.chat).__name__} cannot call tools. Use a model with bind_tools()."
-            ) from None
+        if self.provider.binds_tools_as_given:
+            return chat.bind(tools=schemas)
+        advice = "Use a model with bind_tools()."
+        with suppress(NotImplementedError):
+            bound = chat.bind_tools(schemas)
+            if bound is not chat or "bedrock" not in self.provider.labels:
+                return bound
+            advice = "Use ChatBedrockConverse for this model."  # ChatBedrock drops them unsaid
+        # LangChain's fake models play a script, so they need no description of the tools.
+        scripted = any(kind.__module__ == fake_chat_models.__name__ for kind in type(chat).mro())
+        if scripted or all(tool.built_in for tool in tools):
+            return chat
+        raise DeclarationError(f"{type(chat).__name__} cannot call tools. {advice}")
 
     def _watched(self, config: RunnableConfig) -> tuple[RunnableConfig, StreamWatcher | None]:
         """Only a call that may be streamed is watched, since a callback costs time."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from itertools import islice
+from itertools import chain, islice
 from json import JSONDecodeError
 from typing import Any
 
@@ -69,6 +69,8 @@ _PASSING = _any_of(
     "no generations found",  # LangChain, of an empty stream
 )
 _ASKED_WAIT = re.compile(r"(?i)(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?)s")
+# OpenRouter's status in the middle of a stream, as OpenAI's SDK and as its own client give it.
+_STATUS_AS_TEXT = re.compile(r"^(\d{3}) |\(code: (\d{3})\)$")
 _REPLY_TYPES = ("AIMessage", "AIMessageChunk", "ChatResponse")
 _NEVER_CONNECTED = (
     *("ConnectError", "ConnectTimeout", "ConnectTimeoutError"),
@@ -94,6 +96,7 @@ class CallFailed(Exception):
         self.error, self.cause, self.status = error, cause_of(error), _status(error)
         self.is_retryable = self.cause is Cause.PASSING
         self.headers = {"retry-after": _asked_wait(error) if self.is_retryable else 0}
+        self.others: list[Exception] = []  # of the fallbacks, or of the model before this one
 
     @property
     def is_free(self) -> bool:
@@ -166,7 +169,9 @@ def _boto_response(error: BaseException) -> Mapping[str, Any]:
 
 def _status(error: BaseException) -> int | None:
     codes = (status_code(e) or _boto_response(e).get("HTTPStatusCode") for e in _chain(error))
-    return next((code for code in codes if code and 400 <= code < 600), None)
+    texts = _STATUS_AS_TEXT.findall(f"{getattr(error, 'code', None)} {error}")
+    found = chain(codes, (int("".join(groups)) for groups in texts))
+    return next((code for code in found if code and 400 <= code < 600), None)
 
 
 def _asked_wait(error: BaseException) -> float:

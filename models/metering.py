@@ -5,7 +5,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from surefoot.core import Meter
 
-from .pricing import Tariff, Tokens, terms_of
+from .pricing import Tariff, Tokens
 
 _EXPECTED_OUTPUT = 100  # tokens, until the model has shown how much it writes
 
@@ -33,10 +33,10 @@ class Reservation:
 
     def settle(self, reply: AIMessage, tokens: Tokens, *, estimated: bool) -> dict[str, float]:
         """Charge what the call really spent, and return that."""
-        tariff = self._tariff.for_reply(reply)
-        spent = _amounts(tokens, tariff.cost(tokens, terms_of(reply)), estimated=estimated)
+        cost = self._tariff.of_reply(reply, tokens)
+        spent = _amounts(tokens, cost or 0, estimated=estimated)
         changes = {name: amount - self._held[name] for name, amount in spent.items()}
-        self._meter.add(unpriced_calls=int(not tariff.known()), **changes)
+        self._meter.add(unpriced_calls=int(cost is None), **changes)
         return spent
 
 

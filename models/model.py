@@ -71,7 +71,7 @@ class ChatModel:
         if isinstance(model, RunnableBindingBase):
             yield from self._unwrap(model.bound, wrapping.around(model), config)
         elif isinstance(model, RunnableWithFallbacks):
-            wrapping = replace(wrapping, falls_back_on=model.exceptions_to_handle)
+            wrapping = replace(wrapping, fallbacks=(*wrapping.fallbacks, model))
             for each in model.runnables:
                 yield from self._unwrap(each, wrapping, config)
         elif isinstance(model, DynamicRunnable):

@@ -10,6 +10,9 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from surefoot.context import REASONING_FIELDS
 
+from .in_flight import in_flight
+from .pricing import gateway_bill
+
 _ECHOED = (*REASONING_FIELDS, "reasoning_details")
 _CALL_EXTRAS = "tool_call_extras"  # by call id; Gemini puts its thought signatures there
 
@@ -44,7 +47,7 @@ class _Compatible(_Base):
         choice = (response.get("choices") or [{}])[0]
         message = _standard({**(choice.get("message") or {}), "role": "assistant"})
         response = {**response, "choices": [{**choice, "message": message}]}
-        result = super()._create_chat_result(_with_cache_hits(response), generation_info)
+        result = super()._create_chat_result(_with_usage_read(response), generation_info)
         _keep_extras(message, result.generations[0].message)
         return result
 
@@ -54,7 +57,7 @@ class _Compatible(_Base):
         choice = (chunk.get("choices") or [{}])[0]
         delta = choice["delta"] = _standard(choice.get("delta") or {})
         converted = super()._convert_chunk_to_generation_chunk(
-            _with_cache_hits(chunk), default_chunk_class, base_generation_info
+            _with_usage_read(chunk), default_chunk_class, base_generation_info
         )
         if converted:
             _keep_extras(delta, converted.message)
@@ -85,9 +88,11 @@ def _standard(message: Json) -> Json:
     return message
 
 
-def _with_cache_hits(response: Json) -> Json:
-    """DeepSeek and Kimi report them in fields of their own."""
+def _with_usage_read(response: Json) -> Json:
+    """DeepSeek and Kimi report cache hits in fields of their own, and OpenRouter gives its bill."""
     usage = response.get("usage") or {}
+    if "is_byok" in usage and (call := in_flight.get()):  # another's "cost" may not be in dollars
+        call.bill = gateway_bill(usage)
     if hits := usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens"):
         usage["prompt_tokens_details"] = {"cached_tokens": hits}
     return response

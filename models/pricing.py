@@ -2,12 +2,15 @@
 
 from contextlib import suppress
 from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage
 
 from surefoot.context import CachePrices
 from surefoot.core import Prices
+
+BILL = "billed_dollars"  # in a reply's metadata, where that is known without a table
 
 _SAMPLE = 10_000  # tokens, few enough for the lowest tier of any price
 
@@ -46,6 +49,7 @@ class Seller(NamedTuple):
     url: str | None
     name: str | None
     has_own_prices: bool  # so what the model's maker charges says nothing
+    routes: bool  # so the model that answers may not be the one that was named
 
 
 class Tariff:
@@ -53,6 +57,7 @@ class Tariff:
 
     def __init__(self, model_name: str | None, seller: Seller, prices: Prices) -> None:
         self._name, self._seller, self._prices = model_name, seller, prices
+        self._others: dict[str, Tariff] = {}
 
     @cached_property
     def _listed(self) -> Any:
@@ -66,14 +71,22 @@ class Tariff:
     def known(self) -> bool:
         return self._prices.input is not None or self._listed is not None
 
-    def for_reply(self, reply: AIMessage) -> "Tariff":
-        """A deployment or a router has no price, but its reply names the model that answered."""
-        answered_by = reply.response_metadata.get("model_name")
-        if self.known() or not (self._name and isinstance(answered_by, str)):
+    def of_reply(self, reply: AIMessage, tokens: Tokens) -> float | None:
+        """What a call cost, or None if nobody knows."""
+        bill: float | None = reply.response_metadata.get(BILL)
+        if bill == 0 or (bill and self._prices.input is None):
+            return bill
+        tariff = self._of_the_answering_model(reply)
+        return tariff.cost(tokens, _terms_of(reply)) if tariff.known() else None
+
+    def _of_the_answering_model(self, reply: AIMessage) -> "Tariff":
+        """The name of a deployment or a router may have no price, or that of another model."""
+        name = reply.response_metadata.get("model_name")
+        if not (self._name and isinstance(name, str)) or (self.known() and not self._seller.routes):
             return self
-        return (
-            self if answered_by == self._name else Tariff(answered_by, self._seller, self._prices)
-        )
+        if name not in self._others:
+            self._others[name] = Tariff(name, self._seller, self._prices)
+        return self._others[name] if self._others[name].known() else self
 
     def cache_prices(self) -> CachePrices:
         if not (fresh := self.cost(Tokens(_SAMPLE, 0))):
@@ -105,7 +118,14 @@ class Tariff:
         return float(price.total_price)
 
 
-def terms_of(reply: AIMessage) -> dict[str, str]:
+def gateway_bill(usage: dict[str, Any]) -> float | None:
+    """OpenRouter's. With a key of the user's own, its cost is only a fee beside the provider's."""
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+    amounts = (each for each in (usage.get("cost"), upstream) if isinstance(each, int | float))
+    return max((amount for amount in amounts if 0 < amount < inf), default=None)
+
+
+def _terms_of(reply: AIMessage) -> dict[str, str]:
     """Anthropic gives them inside its usage."""
     usage = reply.response_metadata.get("usage")
     said = reply.response_metadata | (usage if isinstance(usage, dict) else {})

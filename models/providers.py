@@ -1,7 +1,7 @@
 """What is particular to each provider, as data. No provider's package is imported."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -12,13 +12,17 @@ class Provider:
     most_tools: int | None = None
     takes: tuple[str, ...] = ("image", "file", "audio", "video")  # kinds of attachment
     takes_in_results: tuple[str, ...] = ("image", "file", "audio", "video")
-    files_as_urls: bool = False
+    as_urls: tuple[str, ...] = ()  # kinds that its client does not convert
     starts_with_user: bool = False
     alternates: bool = False  # the user speaks only after the model, and never after a result
     simple_schemas: bool = False
     cache_marks: bool = False  # it caches only what a request marks
     streams_usage_changes: bool = False  # where others give a total, or running totals
+    restates_calls: bool = False  # its stream ends with all the calls again, whole and unindexed
     no_retries: int = 0  # the `max_retries` that means a single try
+    options: dict[str, Any] = field(default_factory=dict)  # that turn its SDK's retries off
+    binds_tools_as_given: bool = False  # its `bind_tools` would refuse them, or lose their parts
+    routes: bool = False  # the name that is asked for does not say which model answers
 
 
 _CHAT_COMPLETIONS = Provider(labels=("openai", "deepseek"), most_tools=128, takes_in_results=())
@@ -27,11 +31,21 @@ _BEDROCK = Provider(labels=("bedrock_converse", "bedrock"), prices="aws", starts
 
 # By the name of the client's class, or else of its nearest base.
 _BY_CLIENT = {
+    "AzureChatOpenAI": replace(_CHAT_COMPLETIONS, routes=True),
     "BaseChatOpenAI": _CHAT_COMPLETIONS,
     "ChatAnthropic": _CLAUDE,
     "ChatAnthropicBedrock": replace(_CLAUDE, prices="aws"),
     "ChatBedrock": _BEDROCK,
     "ChatBedrockConverse": _BEDROCK,
+    "ChatCohere": Provider(
+        labels=("cohere",),
+        takes=("image",),
+        takes_in_results=(),
+        as_urls=("image",),
+        restates_calls=True,
+        options={"request_options": {"max_retries": 0}},
+        binds_tools_as_given=True,
+    ),
     "ChatDeepSeek": replace(_CHAT_COMPLETIONS, takes=("image",)),
     "ChatGoogleGenerativeAI": Provider(
         labels=("google_genai",),
@@ -42,16 +56,31 @@ _BY_CLIENT = {
         no_retries=1,
     ),
     "ChatGroq": replace(_CHAT_COMPLETIONS, labels=("groq",), prices="groq", takes=("image",)),
+    "ChatLiteLLM": replace(
+        _CHAT_COMPLETIONS, labels=("litellm",), no_retries=1, options={"max_retries": 0}
+    ),
     "ChatMistralAI": replace(
-        _CHAT_COMPLETIONS, labels=("mistralai",), alternates=True, files_as_urls=True
+        _CHAT_COMPLETIONS, labels=("mistralai",), alternates=True, as_urls=("file",)
     ),
     "ChatOllama": Provider(labels=("ollama",), prices="ollama", takes=("image",)),
+    "ChatOpenRouter": replace(
+        _CHAT_COMPLETIONS,
+        labels=("openrouter",),
+        prices="openrouter",
+        options={"retries": None},
+        routes=True,
+    ),
 }
 
-# What goes with a model wherever it is served: a label, a pattern for its name, and the change.
+# What goes with a model wherever it is served: labels, a pattern for its name, and the change.
 _BY_MODEL: list[tuple[str, str, dict[str, Any]]] = [
-    ("openai", r"gemma|(mi[sx]|dev|code|magi|mini|pix)s?tral", {"alternates": True}),
-    ("openai", r"^anthropic/claude", {"cache_marks": True}),
+    (
+        "openai openrouter litellm",
+        r"gemma|(mi[sx]|dev|code|magi|mini|pix)s?tral",
+        {"alternates": True},
+    ),
+    ("openai openrouter", r"^~?anthropic/claude", {"cache_marks": True}),
+    ("litellm", r"claude", {"cache_marks": True}),
     ("bedrock", r"mistral|llama", {"alternates": True}),
     (
         "bedrock",
@@ -66,8 +95,9 @@ LABELS = {label for provider in _BY_CLIENT.values() for label in provider.labels
 def provider_of(chat: Any, model_name: str | None) -> Provider:
     known = (_BY_CLIENT.get(kind.__name__) for kind in type(chat).__mro__)
     provider = next(filter(None, known), Provider())
-    for label, pattern, changes in _BY_MODEL:
-        if label in provider.labels and re.search(pattern, (model_name or "").lower()):
+    for labels, pattern, changes in _BY_MODEL:
+        applies = any(label in provider.labels for label in labels.split())
+        if applies and re.search(pattern, (model_name or "").lower()):
             provider = replace(provider, **changes)
     profile = getattr(chat, "profile", None) or {}
     readable = (kind for kind in provider.takes if profile.get(f"{kind}_inputs") is not False)

@@ -82,8 +82,10 @@ class Repairs:
             # The window counts every attachment as small, so it would shrink to almost nothing,
             # and for good, before it dropped a large one. An image is large only in bytes.
             return self._without_attachments(messages, () if failure.status == 413 else ("image",))
-        if failure.cause is not Cause.BAD_REQUEST or not (provider.labels or failure.status):
+        if failure.cause is not Cause.BAD_REQUEST:
             return None
+        if not (provider.labels or failure.status):  # an unknown client may not be able to send it
+            return self._without_attachments(messages)
         error, provider = wording_of(failure.error), self.provider(provider)
         if provider.cache_marks and _ABOUT_CACHE.search(error):
             return replace(self, no_cache_marks=True)

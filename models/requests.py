@@ -70,8 +70,10 @@ def _converted(block: Any, provider: Provider) -> Any:
     if _owner(block) not in (None, *provider.labels):
         with suppress(KeyError, TypeError):  # it is malformed, and will be refused
             block = HumanMessage([block]).content_blocks[0]
-    if provider.files_as_urls and block.get("type") == "file" and block.keys() & {"url", "base64"}:
+    if block.get("type") in provider.as_urls and block.keys() & {"url", "base64"}:
         url = block.get("url") or f"data:{block.get('mime_type')};base64,{block.get('base64')}"
+        if block["type"] == "image":
+            return {"type": "image_url", "image_url": {"url": url}}
         return {"type": "document_url", "document_url": url}
     return block
 

@@ -9,10 +9,12 @@ from langchain_core.messages import AIMessage, ToolCallChunk, UsageMetadata
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 from .providers import Provider
+from .replies import stop_reason
 
 
 @dataclass
 class _Draft:
+    index: int | None
     id: str | None = None
     name: str = ""
     pieces: list[str] = field(default_factory=list)
@@ -61,7 +63,7 @@ class StreamWatcher(BaseCallbackHandler):
         for piece in getattr(message, "tool_call_chunks", ()):
             draft = self._by_index.get(piece["index"])
             if draft is None or draft.ends_before(piece):
-                draft = self._by_index[piece["index"]] = _Draft()
+                draft = self._by_index[piece["index"]] = _Draft(piece["index"])
                 self._drafts.append(draft)
             draft.extend(piece)
         if (usage := getattr(message, "usage_metadata", None)) and usage["input_tokens"]:
@@ -71,8 +73,10 @@ class StreamWatcher(BaseCallbackHandler):
         """Give `reply` its calls and its usage as they were really sent."""
         if self._drafts:
             reply.tool_calls, reply.invalid_tool_calls = [], []
-        for draft in self._drafts:
-            if (args := draft.args()) is None:
+        drafts = [d for d in self._drafts if d.index is None or not provider.restates_calls]
+        for draft in drafts:
+            is_torn = draft is drafts[-1] and not (draft.pieces or stop_reason(reply))
+            if is_torn or (args := draft.args()) is None:
                 broken = invalid_tool_call(name=draft.name, args="".join(draft.pieces), id=draft.id)
                 reply.invalid_tool_calls.append(broken)
             else:

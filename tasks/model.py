@@ -95,16 +95,22 @@ class Model:
 async def _first_reply(
     run: Run, endpoints: list[Endpoint], request: Request, repairs: Repairs
 ) -> AIMessage:
-    """If the fallbacks fail too, the first failure is raised, as LangChain does."""
+    """If the fallbacks fail too, the first failure is raised, unless only another could pass."""
     failures: list[CallFailed] = []
+    failed = endpoints[0].wrapping
     for endpoint in endpoints:
+        if failures and not endpoint.wrapping.takes_over(failed, failures[-1].error):
+            continue
         outcome = await _metered_call(run, endpoint, request, repairs)
         if isinstance(outcome, AIMessage):
             return outcome
-        if not isinstance(outcome.error, endpoint.wrapping.falls_back_on):
-            raise outcome
         failures.append(outcome)
-    raise failures[0]
+        failed = endpoint.wrapping
+    leading = failures[0]
+    if leading.cause is Cause.LASTING:
+        leading = next((failure for failure in failures if failure.is_retryable), leading)
+    leading.others = [failure.error for failure in failures if failure is not leading]
+    raise leading
 
 
 async def _metered_call(
@@ -144,14 +150,16 @@ async def _metered_call(
 def _after_failure(run: Run, request: Request, failure: CallFailed | NotSent) -> str:
     error: Exception = failure
     cause = Cause.PASSING  # if it was not sent, as the service's breaker is open
+    others: list[Exception] = []
     if isinstance(failure, CallFailed):
-        error, cause = failure.error, failure.cause
+        error, cause, others = failure.error, failure.cause, failure.others
     described = run.detail["error"] = run.describe(error)
     if cause is Cause.REFUSAL:
         return finish(run, Status.FAILED, "model_refused", described)
     if cause is Cause.BROKEN_CALL:
         return _ask_again(run, BROKEN_CALL)
     if cause is not Cause.OVERFLOW:
+        described += "".join(f"\nAnother model failed too: {run.describe(e)}" for e in others)
         why = f"{described}\nOnce that is fixed, invoke(None, config) takes the task up again."
         return finish(run, Status.FAILED, MODEL_UNAVAILABLE, why)
     if shrink_window(run, request):

@@ -8,6 +8,7 @@ from providers.chat_completions import Mistral, OpenAI
 from providers.claude import Anthropic
 from providers.gemini import Gemini
 from providers.ollama import Ollama
+from providers.others import OpenRouter
 from providers.server import Reply
 from providers.shop import Shop, reads
 from support import say
@@ -97,6 +98,22 @@ def test_a_deployment_is_priced_as_the_model_that_answers(make_agent, serve):
     server = serve(Azure, reads("A1"), Reply("Packed."))
     out = run(make_agent(server.client(), [read_tool(Shop().get_log)]))
     assert (out["status"], out["usage"]["cost"]) == ("answered", listed(server, "azure"))
+
+
+def test_a_deployment_may_bear_the_name_of_another_model(make_agent, serve):
+    server = serve(Azure, Reply("Hello."))
+    model = server.client().model_copy(update={"deployment_name": "gpt-4", "model_name": "gpt-4"})
+    assert run(make_agent(model))["usage"]["cost"] == listed(server, "azure")
+
+
+@pytest.mark.parametrize("mode", ["whole", "streamed"])
+@cases("client", {"its own": OpenRouter.client, "OpenAI's": OpenAI.client})
+def test_a_gateways_bill_is_the_cost(make_agent, serve, client, mode):
+    server = serve(OpenRouter, Reply("Hello."), Reply("Bye."))
+    server.rates = server.rates._make((7, 7, 0, 70))  # a dearer host than the table's
+    assert run(make_agent(client(server)), mode)["usage"]["cost"] == pytest.approx(server.bill)
+    usage = run(make_agent(client(server), prices=Prices(input=1, output=1)), mode)["usage"]
+    assert usage["cost"] == pytest.approx(usage["tokens"] / 1e6)
 
 
 def test_a_local_model_is_not_charged_its_makers_price(make_agent, serve):

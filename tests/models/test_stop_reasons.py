@@ -9,6 +9,7 @@ from providers.chat_completions import Mistral, OpenAI
 from providers.claude import Anthropic
 from providers.gemini import Gemini
 from providers.ollama import Ollama
+from providers.others import Cohere, LiteLLM, OpenRouter
 from providers.responses import Responses
 from providers.server import Reply, as_json
 from providers.shop import Shop, refunds
@@ -34,6 +35,9 @@ UNFINISHED = {
     "Ollama's limit": (Ollama, "length"),
     "vLLM's abort": (OpenAI, "abort"),
     "a new reason": (Groq, "not_invented_yet"),
+    "an error that LiteLLM calls a stop": (LiteLLM, "error"),
+    "a new reason that LiteLLM calls a stop": (LiteLLM, "not_invented_yet"),
+    "Cohere's error": (Cohere, "ERROR"),
 }
 
 
@@ -46,7 +50,7 @@ def test_a_call_runs_only_for_a_reason_known_to_mean_complete(serve, database, p
 
 
 @both_ways
-@each_of(Anthropic, Gemini, Groq, Mistral, Ollama, OpenAI)
+@each_of(Anthropic, Gemini, Groq, Mistral, Ollama, OpenAI, OpenRouter)
 def test_a_reply_with_no_stop_reason_is_asked_for_again(make_agent, serve, provider, mode):
     server = serve(provider, Reply("You should not"), Reply("Whole."))
     stop_first_for(server, None)
@@ -90,6 +94,10 @@ REASONING = [
     "It was 20.\n</think>\n\n",
     "It was 20.</think>",
     "[THINK]It was 20.[/THINK]",
+    "<reasoning>It was 20.</reasoning>",
+    "<seed:think>It was 20.</seed:think>",
+    "<|channel>thought\nIt was 20.<channel|>",
+    "<|channel|>analysis<|message|>20.<|end|><|start|>assistant<|channel|>final<|message|>",
 ]
 
 

@@ -10,7 +10,7 @@ from providers.ollama import Ollama
 from providers.server import Reply, Throttled
 from providers.shop import Shop, reads
 from support import say
-from wire import each_of, final, run, sent
+from wire import each_of, error, final, intercept, run, sent
 
 from surefoot import Budget, DeclarationError, read_tool
 from surefoot.models import names
@@ -95,6 +95,28 @@ def test_a_fallback_is_only_for_the_errors_that_it_names(make_agent, serve):
     first, second = serve(OpenAI, Throttled(), Reply("Done.")), serve(OpenAI)
     model = first.client().with_fallbacks([second.client()], exceptions_to_handle=(KeyError,))
     assert (run(make_agent(model))["status"], second.requests) == ("answered", [])
+
+
+def test_each_of_nested_fallbacks_goes_by_its_own_errors(make_agent, serve):
+    first, inner, outer = serve(OpenAI, Throttled()), serve(OpenAI), serve(OpenAI, Reply("Done."))
+    model = first.client().with_fallbacks([inner.client()], exceptions_to_handle=(KeyError,))
+    out = run(make_agent(model.with_fallbacks([outer.client()])))
+    assert (final(out), inner.requests) == (("answered", "Done."), [])
+
+
+def test_a_busy_fallback_is_tried_again_though_the_first_model_is_lost(make_agent, serve):
+    first, second = serve(OpenAI), serve(Anthropic, Throttled(), Reply("Done."))
+    intercept(first, lambda body: error(429, "No quota.", code="insufficient_quota"))
+    out = run(make_agent(first.client().with_fallbacks([second.client()])))
+    assert final(out) == ("answered", "Done.")
+
+
+def test_a_failure_names_the_error_of_each_model(make_agent, serve):
+    first, second = serve(OpenAI), serve(OpenAI)
+    intercept(first, lambda body: error(503, "It is down."))
+    intercept(second, lambda body: error(401, "The key is wrong."))
+    status, text = final(run(make_agent(first.client().with_fallbacks([second.client()]))))
+    assert status == "failed" and "It is down." in text and "The key is wrong." in text
 
 
 def test_with_retry_gives_way_to_the_retries_that_are_counted(make_agent, serve):

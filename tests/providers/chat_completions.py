@@ -49,6 +49,9 @@ class ChatCompletions(Server):
             "prompt_tokens_details": {"cached_tokens": tokens.read},
         }
 
+    def head(self):
+        return {"id": f"chatcmpl-{len(self.requests)}", "created": 1, "model": self.model}
+
     def deltas(self, message):
         yield {"role": "assistant", "content": ""}
         for key in ("reasoning_content", "content"):
@@ -63,8 +66,7 @@ class ChatCompletions(Server):
     def render(self, path, body, reply, tokens):
         message = self.message(reply)
         reason = self.cut_off_reason if reply.cut_off else "tool_calls" if reply.calls else "stop"
-        head = {"id": f"chatcmpl-{len(self.requests)}", "created": 1, "model": self.model}
-        usage = {"usage": self.counts(tokens)}
+        head, usage = self.head(), {"usage": self.counts(tokens)}
         if not body.get("stream"):
             choice = {"index": 0, "message": message, "finish_reason": reason}
             return as_json({**head, "object": "chat.completion", "choices": [choice], **usage})
