@@ -2,7 +2,7 @@ import gc
 import os
 import signal
 from collections import Counter, defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
@@ -155,7 +155,8 @@ def cluster(program):
 def schemas(cluster):
     from schemas import Schemas
 
-    return Schemas(cluster)
+    with closing(Schemas(cluster)) as schemas:
+        yield schemas
 
 
 @pytest.fixture

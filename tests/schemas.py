@@ -21,6 +21,20 @@ _SHAPE = """SELECT c.oid, c.xmin FROM pg_class c JOIN pg_namespace n ON n.oid = 
 class Schemas:
     def __init__(self, cluster):
         self._cluster, self._spare = cluster, None
+        self._connection = psycopg.connect(cluster.url(), autocommit=True)
+
+    def close(self):
+        self._connection.close()
+
+    @property
+    def _admin(self):
+        """One connection serves all the tests, until one of them restarts the server."""
+        try:
+            self._connection.execute("")
+        except psycopg.OperationalError:
+            self._connection.close()
+            self._connection = psycopg.connect(self._cluster.url(), autocommit=True)
+        return self._connection
 
     @contextmanager
     def empty(self):
@@ -34,23 +48,17 @@ class Schemas:
         (name, shape), self._spare = self._spare or self._create_journal(), None
         with self._used(name) as url:
             yield url
-        with self._connect() as admin:
-            if _shape(admin, name) == shape and (renamed := _emptied(admin, name)):
-                self._spare = renamed, shape
-
-    def _connect(self):
-        return psycopg.connect(self._cluster.url(), autocommit=True)
+        if _shape(self._admin, name) == shape and (renamed := _emptied(self._admin, name)):
+            self._spare = renamed, shape
 
     def _create(self):
-        with self._connect() as admin:
-            admin.execute(f"CREATE SCHEMA {(name := _new_name())}")
+        self._admin.execute(f"CREATE SCHEMA {(name := _new_name())}")
         return name
 
     def _create_journal(self):
         with self._used(name := self._create()) as url:
             open_journal(url).checkpointer()
-        with self._connect() as admin:
-            return name, _shape(admin, name)
+        return name, _shape(self._admin, name)
 
     @contextmanager
     def _used(self, name):
