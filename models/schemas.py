@@ -1,15 +1,18 @@
 """Tool schemas in the part of JSON Schema that Gemini's client keeps. The gate checks the whole."""
 
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.utils.json_schema import dereference_refs
 
 from surefoot.core import to_text
 
 Schema = dict[str, Any]
+# The client reads a field, the items of a field, and whatever lies deeper, each in its own way.
+Place = Literal["root", "field", "item", "deeper"]
 
 _TYPES = {bool: "boolean", int: "integer", float: "number"}
 _IMPLIED = {"properties": "object", "items": "array", "prefixItems": "array"}
+_NARROW = ("integer", "boolean", None)
 _DATA = ("default", "examples")
 _NULL = {"type": "null"}
 
@@ -18,7 +21,7 @@ def simplified(tool: dict[str, Any]) -> dict[str, Any]:
     function = tool["function"]
     parameters = dereference_refs(_with_only_real_refs(function["parameters"]))
     parameters.pop("$defs", None)
-    return {**tool, "function": {**function, "parameters": _simplified(parameters, is_root=True)}}
+    return {**tool, "function": {**function, "parameters": _simplified(parameters, "root")}}
 
 
 def _with_only_real_refs(schema: Any) -> Any:
@@ -41,31 +44,45 @@ def _with_only_real_refs(schema: Any) -> Any:
     return _saying(rest, f'It also has the field "$ref": {to_text(fields["$ref"])}.')
 
 
-def _simplified(schema: Any, *, is_root: bool = False, is_item: bool = False) -> Schema:
-    """Only a field can have alternatives. Elsewhere, one schema has to stand for them all."""
+def _simplified(schema: Any, place: Place) -> Schema:
     schema, alternatives = _alternatives(_flattened(schema))
-    if is_root or is_item or "properties" in schema:
-        schema = _merged(schema, _standing_for(alternatives))
-    elif alternatives:
-        options = [_simplified(each, is_item=True) for each in alternatives if each != _NULL]
-        # Beside null, the client keeps only the last of them.
-        nulls = [_NULL] * (len(options) < 2 and _NULL in alternatives)
-        return {**_notes(schema), "anyOf": [*options, *nulls]}
+    is_nullable = _NULL in alternatives
+    alternatives = [each for each in alternatives if each != _NULL]
+    if len(alternatives) > 1 and place in ("field", "deeper") and "properties" not in schema:
+        first, *others = (_simplified(each, "deeper") for each in alternatives)
+        first = _or_null(first, "deeper") if is_nullable else first
+        return {**_notes(schema), "anyOf": [first, *others]}
+    schema = _of_one_type(_merged(schema, _standing_for(alternatives)), place)
+    return _or_null(schema, place) if is_nullable else schema
+
+
+def _of_one_type(schema: Schema, place: Place) -> Schema:
     if kind := schema.get("type") or next((_IMPLIED[k] for k in _IMPLIED if k in schema), None):
         schema = _of_type(schema, kind)
-    if schema.get("type") == "array":
+    if kind == "array":
         rest = schema.get("items", False)  # a list, in the drafts before `prefixItems`
         items = [*schema.pop("prefixItems", ()), *(rest if isinstance(rest, list) else [rest])]
-        schema["items"] = _simplified({"anyOf": items}, is_item=True) or {"type": "string"}
+        inner: Place = "item" if place == "field" else "deeper"
+        schema["items"] = _simplified({"anyOf": items}, inner) or {"type": "string"}
     if properties := schema.get("properties"):
-        schema["properties"] = {name: _simplified(each) for name, each in properties.items()}
+        schema["properties"] = {
+            name: _simplified(each, "field") for name, each in properties.items()
+        }
         for name, each in schema["properties"].items():
             # Below the root, the client takes every property with no default for a required one.
-            if not is_root and name not in schema.get("required", ()):
+            if place != "root" and name not in schema.get("required", ()):
                 each.setdefault("default", None)
-    elif schema.get("type") == "object" and not is_root:  # the client may offer it as text
+    elif kind == "object" and place != "root":  # the client may offer it as text
         schema = _saying(schema, "It is a JSON object.")
     return _with_text_choices(schema)
+
+
+def _or_null(schema: Schema, place: Place) -> Schema:
+    if place == "field":
+        return {**_notes(schema), "anyOf": [{"type": "string", **schema}, _NULL]}
+    if place == "item":
+        return {**schema, "anyOf": [{"type": schema.get("type", "string")}, _NULL]}
+    return {**schema, "nullable": True}
 
 
 def _flattened(schema: Any) -> Schema:
@@ -100,8 +117,7 @@ def _of_type(schema: Schema, kind: str) -> Schema:
 
 
 def _standing_for(alternatives: list[Schema]) -> Schema:
-    """All the fields of the objects, or all the listed values, or else the first alternative."""
-    alternatives = [each for each in alternatives if each != _NULL]
+    """All the fields of the objects, or all the listed values, or else the widest type."""
     if objects := [each for each in alternatives if "properties" in each]:
         fields: dict[str, list[Any]] = {}
         for each in objects:
@@ -113,8 +129,8 @@ def _standing_for(alternatives: list[Schema]) -> Schema:
         return {**objects[0], "properties": properties, "required": required}
     if len(alternatives) > 1 and all(map(_choices, alternatives)):
         return {"enum": [value for each in alternatives for value in _choices(each)]}
-    first = alternatives[0] if alternatives else {}
-    return {key: value for key, value in first.items() if key != "required"}
+    widest = min(alternatives, key=lambda each: each.get("type") in _NARROW, default={})
+    return {key: value for key, value in widest.items() if key != "required"}
 
 
 def _merged(schema: Schema, other: Schema) -> Schema:

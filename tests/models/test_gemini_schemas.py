@@ -21,12 +21,14 @@ def list_of(items):
 
 # A schema, and the shape in which it is offered. "?" marks what may be null or left out.
 SHAPES = {
-    "rows": (list_of(list_of(CELL)), [["string"]]),
+    "rows": (list_of(list_of(CELL)), [[("string", "number")]]),
     "cell": (CELL, ("string", "number")),
     "nullable": ({"type": ["integer", "null"]}, "integer?"),
-    "nullable_items": (list_of({"type": ["integer", "null"]}), ["integer"]),
+    "nullable_items": (list_of({"type": ["integer", "null"]}), ["integer?"]),
+    "amounts": (list_of({"type": ["integer", "number"]}), ["number"]),
+    "sparse_rows": (list_of(list_of({"type": ["integer", "null"]})), [["integer?"]]),
     "nullable_object": (CITY | {"type": ["object", "null"]}, {"city": "string"}),
-    "several_or_null": ({"anyOf": [WHOLE, TEXT, {"type": "null"}]}, ("integer", "string")),
+    "several_or_null": ({"anyOf": [WHOLE, TEXT, {"type": "null"}]}, ("integer?", "string")),
     "constants": ({"oneOf": [{"const": 1}, {"const": "all"}]}, ("integer", "string")),
     "objects": ({"oneOf": [CITY, ZIP]}, ({"city": "string"}, {"zip": "integer"})),
     "mixed_items": (list_of({"oneOf": [CITY, ZIP]}), [{"city?": "string", "zip?": "integer"}]),
