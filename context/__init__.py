@@ -7,6 +7,7 @@ from .layout import Layout
 from .loops import FAIL_AFTER, NUDGE_AFTER, out_of_corrections, stale_replies
 from .offer import matching
 from .provenance import doubts_about
+from .reasoning import REASONING_BLOCKS
 from .recall import recalled
 from .requests import asked_for_by_others
 from .sources import Sources

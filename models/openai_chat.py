@@ -8,12 +8,12 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
-from surefoot.context import REASONING_FIELDS
+from surefoot.context import REASONING_BLOCKS, REASONING_FIELDS
 
 from .in_flight import in_flight
 from .pricing import gateway_bill
 
-_ECHOED = (*REASONING_FIELDS, "reasoning_details")
+_ECHOED = (*REASONING_FIELDS, *REASONING_BLOCKS)
 _CALL_EXTRAS = "tool_call_extras"  # by call id; Gemini puts its thought signatures there
 
 Json = dict[str, Any]

@@ -8,8 +8,13 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolCallChunk, UsageMetadata
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
+from surefoot.context import REASONING_BLOCKS
+
 from .providers import Provider
 from .replies import stop_reason
+
+# The blocks of reasoning that a gateway streams in fragments, and where each has its text.
+_TEXT_OF = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}
 
 
 @dataclass
@@ -44,6 +49,19 @@ class _Draft:
             self.pieces.append(piece["args"])
 
 
+def _add_fragment(blocks: list[dict[str, Any]], fragment: dict[str, Any]) -> None:
+    """LangChain would join every field, and blocks of different kinds that share an index."""
+    last, key = blocks[-1] if blocks else {}, _TEXT_OF.get(fragment.get("type", ""))
+    is_same = all(last.get(name) == fragment.get(name) for name in ("type", "index"))
+    if not (key and is_same) or last.get("signature"):
+        blocks.append(dict(fragment))
+        return
+    before, more = last.get(key) or "", fragment.get(key) or ""
+    is_restated = fragment.get("signature") and more == before
+    last.update({name: value for name, value in fragment.items() if value})
+    last[key] = before if is_restated else before + more
+
+
 class StreamWatcher(BaseCallbackHandler):
     """Sees the chunks of one model call on their way to the caller."""
 
@@ -53,10 +71,11 @@ class StreamWatcher(BaseCallbackHandler):
         self._drafts: list[_Draft] = []
         self._by_index: dict[int | None, _Draft] = {}
         self._usages: list[UsageMetadata] = []
+        self._reasoning: dict[str, list[dict[str, Any]]] = {}
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
         """A model with fallbacks starts afresh. (Without this, LangChain would copy the prompt.)"""
-        self._drafts, self._by_index, self._usages = [], {}, []
+        self._drafts, self._by_index, self._usages, self._reasoning = [], {}, [], {}
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
         message = getattr(chunk, "message", None)
@@ -68,9 +87,14 @@ class StreamWatcher(BaseCallbackHandler):
             draft.extend(piece)
         if (usage := getattr(message, "usage_metadata", None)) and usage["input_tokens"]:
             self._usages.append(usage)
+        for name, fragments in getattr(message, "additional_kwargs", {}).items():
+            if name in REASONING_BLOCKS and isinstance(fragments, list):
+                for fragment in filter(lambda each: isinstance(each, dict), fragments):
+                    _add_fragment(self._reasoning.setdefault(name, []), fragment)
 
     def correct(self, reply: AIMessage, provider: Provider) -> None:
-        """Give `reply` its calls and its usage as they were really sent."""
+        """Give `reply` its calls, reasoning and usage as they were really sent."""
+        reply.additional_kwargs.update(self._reasoning)
         if self._drafts:
             reply.tool_calls, reply.invalid_tool_calls = [], []
         drafts = [d for d in self._drafts if d.index is None or not provider.restates_calls]
