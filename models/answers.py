@@ -16,17 +16,17 @@ from surefoot.tools import BadArguments, check_reading
 Content = str | list[Any]
 
 _SENT_AS = "sent_as"  # the rest of the text block that it was, or None if it was part of a text
-_TAG = "(?:think|thinking|thought|reasoning|seed:think)"
+_TAGS = ("think", "thinking", "thought", "reasoning", "seed:think")
 _MARKERS = {
-    f"<{_TAG}>": f"</{_TAG}>",
-    r"\[THINK\]": r"\[/THINK\]",  # Mistral
+    **{f"<{tag}>": f"</{tag}>" for tag in _TAGS},
+    "[THINK]": "[/THINK]",  # Mistral
     "◁think▷": "◁/think▷",  # Kimi
-    r"<\|START_THINKING\|>": r"<\|END_THINKING\|>",  # Cohere
-    r"<\|channel>thought": r"<channel\|>",  # Gemma
-    r"<\|channel\|>(?:analysis|commentary)": r"<\|channel\|>final<\|message\|>",  # gpt-oss
+    "<|START_THINKING|>": "<|END_THINKING|>",  # Cohere
+    "<|channel>thought": "<channel|>",  # Gemma
+    "<|channel|>analysis": "<|channel|>final<|message|>",  # gpt-oss
 }
-_OPENS, _CLOSES = (f"(?:{'|'.join(each)})" for each in (_MARKERS, _MARKERS.values()))
-_TAGGED = re.compile(rf"(?:\s*+{_OPENS}.*?(?:{_CLOSES}|\Z))+\s*", re.DOTALL)
+_SPANS = (rf"{re.escape(opens)}.*?(?:{re.escape(closes)}|\Z)" for opens, closes in _MARKERS.items())
+_TAGGED = re.compile(rf"(?:\s*+(?:{'|'.join(_SPANS)}))+\s*", re.DOTALL)
 # A chat template may open the tag itself. An answer that only speaks of the tag sets it off.
 _BARE_CLOSE = re.compile(r"""(?<![`'"])(?<!\w )</think>(?![`'"])\s*""")
 _FENCED = re.compile(r"```[a-z]*+(.*)```", re.DOTALL)

@@ -11,7 +11,9 @@ from .raw_replies import Edited, keep_text_arguments, restore_stop_reason
 OLLAMA_WINDOW = 32_768
 
 
-def ready(chat: Any, provider: Provider, *, timeout: float, echo_reasoning: bool) -> Any:
+def ready(
+    chat: Any, provider: Provider, model: str | None, *, timeout: float, echo_reasoning: bool
+) -> Any:
     """A copy of `chat` with its own retries off."""
     fields = getattr(type(chat), "model_fields", ())
     if "openai" in provider.labels:
@@ -28,10 +30,11 @@ def ready(chat: Any, provider: Provider, *, timeout: float, echo_reasoning: bool
             setattr(copy, name, Edited(getattr(chat, name), ["chat"], keep_text_arguments))
         return copy
     if "litellm" in provider.labels:
-        client = Edited(chat.client, ["completion", "acompletion"], restore_stop_reason)
-        is_local = (chat.model_name or chat.model).startswith("ollama")
-        window = getattr(chat, "num_ctx", None) or (OLLAMA_WINDOW if is_local else None)
-        changes = {"client": client, "max_retries": provider.no_retries, "num_ctx": window}
+        sdk = "router" if "router" in fields else "client"
+        edited = Edited(getattr(chat, sdk), ["completion", "acompletion"], restore_stop_reason)
+        changes = {sdk: edited, "max_retries": provider.no_retries}
+        if str(model).startswith("ollama"):
+            changes["num_ctx"] = getattr(chat, "num_ctx", None) or OLLAMA_WINDOW
         return chat.model_copy(update=changes)
     # A model with no client of its own is left alone, since a copy would not share its state.
     if "max_retries" not in fields:

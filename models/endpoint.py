@@ -29,7 +29,7 @@ from .in_flight import InFlight, starting_a_call
 from .pricing import Seller, Tariff
 from .providers import Provider, provider_of
 from .repairs import Repairs
-from .replies import stop_reason
+from .replies import flaw, refusal, stop_reason
 from .reply_cache import WholeReplies, cache_of
 from .requests import in_form
 from .schemas import simplified
@@ -84,7 +84,7 @@ class Endpoint:
         self.wrapping, self._timeout = wrapping, timeout
         self.vendor, self.name = _identify(chat, wrapping.options)
         self.provider = provider = provider_of(chat, self.name)
-        self.chat = ready(chat, provider, timeout=timeout, echo_reasoning=echo_reasoning)
+        self.chat = ready(chat, provider, self.name, timeout=timeout, echo_reasoning=echo_reasoning)
         self.url = next(filter(None, (getattr(chat, name, None) for name in _URL_FIELDS)), None)
         seller = Seller(
             self.url, provider.prices or self.vendor, bool(provider.prices), provider.routes
@@ -152,7 +152,7 @@ class Endpoint:
     def _is_whole(self, watcher: StreamWatcher | None, reply: AIMessage) -> bool:
         if watcher:
             watcher.correct(reply, self.provider)
-        return not reply.invalid_tool_calls and self._unless_cut_short(reply) is reply
+        return not (flaw(reply, ()) or refusal(reply)) and self._unless_cut_short(reply) is reply
 
     def _bind(self, tools: tuple[Tool, ...], is_cached: bool) -> _Bound:
         """What to call, and with which options. Going through a binding costs 0.1 ms a call."""
@@ -215,7 +215,13 @@ def _identify(chat: Any, options: dict[str, Any]) -> tuple[str | None, str | Non
     """LangChain's name for the provider, and the model's name."""
     params = chat._get_ls_params() if hasattr(chat, "_get_ls_params") else {}
     names = options.get("model"), params.get("ls_model_name"), getattr(chat, "model", None)
-    return params.get("ls_provider"), next((n for n in names if n and isinstance(n, str)), None)
+    name = next((n for n in names if n and isinstance(n, str)), None)
+    # To LiteLLM's router the name is an alias, which mostly stands for one model.
+    is_litellm = params.get("ls_provider") == "litellm"
+    registry = getattr(getattr(chat, "router", None), "registry", None) if is_litellm else None
+    deployments = registry().deployments(name) if registry else None
+    served = {each["litellm_params"]["model"] for each in deployments or ()}
+    return params.get("ls_provider"), served.pop() if len(served) == 1 else name
 
 
 def _is_from(call: Call, error: Exception) -> bool:

@@ -119,10 +119,13 @@ class Tariff:
 
 
 def gateway_bill(usage: dict[str, Any]) -> float | None:
-    """OpenRouter's. With a key of the user's own, its cost is only a fee beside the provider's."""
-    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
-    amounts = (each for each in (usage.get("cost"), upstream) if isinstance(each, int | float))
-    return max((amount for amount in amounts if 0 < amount < inf), default=None)
+    """OpenRouter's. With a key of the user's own, its cost is a small fee beside the provider's."""
+    cost: Any = usage.get("cost", usage.get("response_cost"))  # the second is LiteLLM's name for it
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+    if not all(isinstance(each, int | float) and 0 <= each < inf for each in (cost, upstream)):
+        return None
+    bill: float = cost + upstream if cost < upstream / 2 else cost
+    return bill if bill or usage.get("is_byok") is False else None
 
 
 def _terms_of(reply: AIMessage) -> dict[str, str]:

@@ -57,7 +57,10 @@ _BY_CLIENT = {
     ),
     "ChatGroq": replace(_CHAT_COMPLETIONS, labels=("groq",), prices="groq", takes=("image",)),
     "ChatLiteLLM": replace(
-        _CHAT_COMPLETIONS, labels=("litellm",), no_retries=1, options={"max_retries": 0}
+        _CHAT_COMPLETIONS,
+        labels=("litellm",),
+        no_retries=1,
+        options={"max_retries": 0, "num_retries": 0},
     ),
     "ChatMistralAI": replace(
         _CHAT_COMPLETIONS, labels=("mistralai",), alternates=True, as_urls=("file",)
@@ -81,6 +84,7 @@ _BY_MODEL: list[tuple[str, str, dict[str, Any]]] = [
     ),
     ("openai openrouter", r"^~?anthropic/claude", {"cache_marks": True}),
     ("litellm", r"claude", {"cache_marks": True}),
+    ("litellm", r"^openrouter/", {"labels": ("litellm", "openrouter")}),
     ("bedrock", r"mistral|llama", {"alternates": True}),
     (
         "bedrock",

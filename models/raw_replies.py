@@ -16,7 +16,7 @@ class Edited:
         self._client, self._methods, self._edit = client, methods, edit
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # as when it is copied
+        if name.startswith("__") or name == "_client":  # as when it is copied
             raise AttributeError(name)
         found = getattr(self._client, name)
         return partial(self._call, found) if name in self._methods else found
@@ -53,4 +53,4 @@ def restore_stop_reason(reply: Any) -> None:
     for choice in reply.choices:
         own = getattr(choice, "provider_specific_fields", None) or {}
         if choice.finish_reason in ("stop", "tool_calls"):
-            choice.finish_reason = own.get("native_finish_reason", choice.finish_reason)
+            choice.finish_reason = own.get("native_finish_reason") or choice.finish_reason

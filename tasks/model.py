@@ -95,7 +95,7 @@ class Model:
 async def _first_reply(
     run: Run, endpoints: list[Endpoint], request: Request, repairs: Repairs
 ) -> AIMessage:
-    """If the fallbacks fail too, the first failure is raised, unless only another could pass."""
+    """If the fallbacks fail too, the first failure is raised, unless it is the hopeless one."""
     failures: list[CallFailed] = []
     failed = endpoints[0].wrapping
     for endpoint in endpoints:
@@ -108,7 +108,8 @@ async def _first_reply(
         failed = endpoint.wrapping
     leading = failures[0]
     if leading.cause is Cause.LASTING:
-        leading = next((failure for failure in failures if failure.is_retryable), leading)
+        curable = (each for each in failures if each.cause in (Cause.PASSING, Cause.OVERFLOW))
+        leading = next(curable, leading)
     leading.others = [failure.error for failure in failures if failure is not leading]
     raise leading
 

@@ -11,16 +11,16 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from providers.chat_completions import OpenAI
 from providers.ollama import Ollama
-from providers.others import ClaudeByLiteLLM, Cohere, LiteLLM, OpenRouter
+from providers.others import ClaudeByLiteLLM, Cohere, LiteLLM, LiteLLMRouter, OpenRouter
 from providers.responses import Responses
 from providers.server import Reply, Throttled, as_events
 from providers.shop import IMAGE, PHOTO, Shop, reads, refunds
 from support import say
-from wire import cases, each_of, error, fail_first, final, run, sent
+from wire import cases, each_of, error, fail_first, final, rewrite, run, sent
 
 from surefoot import DeclarationError, write_tool
 
-OTHERS = each_of(OpenRouter, LiteLLM, ClaudeByLiteLLM, Cohere)
+OTHERS = each_of(OpenRouter, LiteLLM, LiteLLMRouter, ClaudeByLiteLLM, Cohere)
 PHOTOGRAPHS = Reply(calls=[("get_photo", {"order_id": "A1"})])
 
 
@@ -45,6 +45,12 @@ def test_the_client_does_not_retry_by_itself(make_agent, serve, provider):
     server = serve(provider, Reply("Done."))
     fail_first(server, error(503, "It is down.", code=503))
     assert run(make_agent(server.client()))["usage"]["model_calls"] == len(server.requests) == 2
+
+
+def test_a_stop_stands_if_a_gateway_has_no_reason_of_the_providers(make_agent, serve):
+    server = serve(LiteLLM, Reply("Whole."))
+    rewrite(server, lambda text: text.replace('"stop"', '"stop", "native_finish_reason": null'))
+    assert final(run(make_agent(server.client()))) == ("answered", "Whole.")
 
 
 def test_claude_is_cached_through_litellm(make_agent, serve):

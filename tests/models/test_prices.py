@@ -116,6 +116,23 @@ def test_a_gateways_bill_is_the_cost(make_agent, serve, client, mode):
     assert usage["cost"] == pytest.approx(usage["tokens"] / 1e6)
 
 
+BILLS = {
+    "a key of the user's own": (0.05, 1, True, 1.05),
+    "the gateway's key": (1, 1, False, 1),
+    "a free model": (0, None, False, 0),
+}
+
+
+@cases("cost, upstream, is_byok, total", BILLS)
+def test_a_gateways_fee_adds_to_the_providers_cost(
+    make_agent, serve, cost, upstream, is_byok, total
+):
+    server = serve(OpenAI, Reply("Hello."))
+    bill = {"cost": cost, "is_byok": is_byok, "cost_details": {"upstream_inference_cost": upstream}}
+    server.counts = lambda tokens: OpenAI.counts(server, tokens) | bill
+    assert run(make_agent(server.client()))["usage"]["cost"] == pytest.approx(total)
+
+
 def test_a_local_model_is_not_charged_its_makers_price(make_agent, serve):
     server = serve(Ollama, Reply("Hello."))
     server.model = "deepseek-r1"

@@ -58,3 +58,11 @@ def test_a_torn_reply_does_not_answer_the_retries(make_agent, serve, everywhere,
     server = serve(Groq, Reply("Half"), Reply("Whole."))
     rewrite(server, lambda text: re.sub('"stop"', "null", text), only_first=True)
     assert final(run(make_agent(server.client()), mode)) == ("answered", "Whole.")
+
+
+def test_a_reply_that_ended_in_an_error_is_not_kept(make_agent, serve, everywhere):
+    server = serve(OpenAI, Reply("Half"), Reply("Asked again."), Reply("Whole."))
+    rewrite(server, lambda text: text.replace('"stop"', '"error"'), only_first=True)
+    agent = make_agent(server.client())
+    answers = [final(run(agent, config=thread(name)))[1] for name in "ab"]
+    assert answers == ["Asked again.", "Whole."]

@@ -9,7 +9,7 @@ from providers.chat_completions import Mistral, OpenAI
 from providers.claude import Anthropic
 from providers.gemini import Gemini
 from providers.ollama import Ollama
-from providers.others import Cohere, LiteLLM, OpenRouter
+from providers.others import Cohere, LiteLLM, LiteLLMRouter, OpenRouter
 from providers.responses import Responses
 from providers.server import Reply, as_json
 from providers.shop import Shop, refunds
@@ -37,6 +37,7 @@ UNFINISHED = {
     "a new reason": (Groq, "not_invented_yet"),
     "an error that LiteLLM calls a stop": (LiteLLM, "error"),
     "a new reason that LiteLLM calls a stop": (LiteLLM, "not_invented_yet"),
+    "the same through its router": (LiteLLMRouter, "error"),
     "Cohere's error": (Cohere, "ERROR"),
 }
 
@@ -95,6 +96,7 @@ REASONING = [
     "It was 20.</think>",
     "[THINK]It was 20.[/THINK]",
     "<reasoning>It was 20.</reasoning>",
+    "<think>They want <reasoning>this</reasoning> first. It was 20.</think>",
     "<seed:think>It was 20.</seed:think>",
     "<|channel>thought\nIt was 20.<channel|>",
     "<|channel|>analysis<|message|>20.<|end|><|start|>assistant<|channel|>final<|message|>",

@@ -111,6 +111,15 @@ def test_a_busy_fallback_is_tried_again_though_the_first_model_is_lost(make_agen
     assert final(out) == ("answered", "Done.")
 
 
+def test_the_window_shrinks_for_a_fallback_when_the_first_model_is_lost(make_agent, serve):
+    first, second = serve(OpenAI), serve(OpenAI, Reply("Done."))
+    intercept(first, lambda body: error(429, "No quota.", code="insufficient_quota"))
+    too_long = error(400, "Too long.", code="context_length_exceeded")
+    intercept(second, lambda body: too_long if len(str(body)) > 60_000 else None)
+    agent = make_agent(first.client().with_fallbacks([second.client()]))
+    assert final(run(agent, given=say("word " * 16_000))) == ("answered", "Done.")
+
+
 def test_a_failure_names_the_error_of_each_model(make_agent, serve):
     first, second = serve(OpenAI), serve(OpenAI)
     intercept(first, lambda body: error(503, "It is down."))

@@ -34,6 +34,16 @@ class LiteLLM(OpenAI):
         return "num_ctx" not in body
 
 
+class LiteLLMRouter(LiteLLM):
+    def client(self):
+        from langchain_litellm import ChatLiteLLMRouter
+        from litellm import Router
+
+        served = {"model": f"openai/{self.model}", "api_base": self.url, "api_key": "dummy"}
+        router = Router(model_list=[{"model_name": "ours", "litellm_params": served}])
+        return ChatLiteLLMRouter(router=router, model="ours")
+
+
 class ClaudeByLiteLLM(Anthropic):
     def client(self):
         from langchain_litellm import ChatLiteLLM
