@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -10,14 +10,7 @@ from langchain_core.callbacks import BaseCallbackManager, CallbackManager
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import fake_chat_models
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables import (
-    Runnable,
-    RunnableBinding,
-    RunnableConfig,
-    RunnableWithFallbacks,
-)
-from langchain_core.runnables.base import RunnableBindingBase
-from langchain_core.runnables.config import merge_configs
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 
 from surefoot.core import DeclarationError, Prices
 from surefoot.tools import Call, Tool, blocking
@@ -27,7 +20,7 @@ from .clients import ready
 from .errors import CallFailed
 from .in_flight import InFlight, starting_a_call
 from .pricing import Seller, Tariff
-from .providers import Provider, provider_of
+from .providers import Provider, identify, provider_of
 from .repairs import Repairs
 from .replies import flaw, refusal, stop_reason
 from .reply_cache import WholeReplies, cache_of
@@ -36,39 +29,9 @@ from .schemas import simplified
 from .stored_responses import note_request, without_stale_ids
 from .streams import StreamWatcher
 from .usage import complete_usage
+from .wrapping import Wrapping
 
 _URL_FIELDS = ("azure_endpoint", "openai_api_base", "anthropic_api_url")
-
-
-@dataclass(frozen=True)
-class Wrapping:
-    """What the wrappers around a chat model add to each call."""
-
-    options: dict[str, Any] = field(default_factory=dict)
-    configs: tuple[RunnableConfig, ...] = ()
-    listeners: tuple[Callable[[RunnableConfig], RunnableConfig], ...] = ()
-    fallbacks: tuple[RunnableWithFallbacks[Any, Any], ...] = ()  # outermost first
-
-    def around(self, binding: RunnableBindingBase[Any, Any]) -> "Wrapping":
-        """With a binding that lies inside the wrappers so far, and so yields to them."""
-        return replace(
-            self,
-            options={**binding.kwargs, **self.options},
-            configs=(binding.config, *self.configs) if binding.config else self.configs,
-            listeners=(*binding.config_factories, *self.listeners),
-        )
-
-    def takes_over(self, failed: "Wrapping", error: Exception) -> bool:
-        """It is up to the innermost `with_fallbacks` that holds both models."""
-        pairs = zip(self.fallbacks, failed.fallbacks, strict=False)
-        shared = [ours for ours, theirs in pairs if ours is theirs]
-        return bool(shared) and isinstance(error, shared[-1].exceptions_to_handle)
-
-    def applied_to(self, config: RunnableConfig) -> RunnableConfig:
-        if not (self.configs or self.listeners):
-            return config
-        merged = merge_configs(*self.configs, config)
-        return merge_configs(merged, *(listener(merged) for listener in self.listeners))
 
 
 class _Bound(NamedTuple):
@@ -82,7 +45,7 @@ class Endpoint:
         self, chat: Any, wrapping: Wrapping, *, prices: Prices, timeout: float, echo_reasoning: bool
     ) -> None:
         self.wrapping, self._timeout = wrapping, timeout
-        self.vendor, self.name = _identify(chat, wrapping.options)
+        self.vendor, self.name = identify(chat, wrapping.options)
         self.provider = provider = provider_of(chat, self.name)
         self.chat = ready(chat, provider, self.name, timeout=timeout, echo_reasoning=echo_reasoning)
         self.url = next(filter(None, (getattr(chat, name, None) for name in _URL_FIELDS)), None)
@@ -209,19 +172,6 @@ class Endpoint:
             advice = "If this server never gives one, set require_finish_signal=False on the model."
             return CallFailed(IncompleteStreamError(f"The reply has no stop reason. {advice}"))
         return reply
-
-
-def _identify(chat: Any, options: dict[str, Any]) -> tuple[str | None, str | None]:
-    """LangChain's name for the provider, and the model's name."""
-    params = chat._get_ls_params() if hasattr(chat, "_get_ls_params") else {}
-    names = options.get("model"), params.get("ls_model_name"), getattr(chat, "model", None)
-    name = next((n for n in names if n and isinstance(n, str)), None)
-    # To LiteLLM's router the name is an alias, which mostly stands for one model.
-    is_litellm = params.get("ls_provider") == "litellm"
-    registry = getattr(getattr(chat, "router", None), "registry", None) if is_litellm else None
-    deployments = registry().deployments(name) if registry else None
-    served = {each["litellm_params"]["model"] for each in deployments or ()}
-    return params.get("ls_provider"), served.pop() if len(served) == 1 else name
 
 
 def _is_from(call: Call, error: Exception) -> bool:

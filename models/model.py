@@ -11,8 +11,9 @@ from langchain_core.runnables.configurable import DynamicRunnable
 from surefoot.context import CachePrices
 from surefoot.core import DeclarationError, Prices
 
-from .endpoint import Endpoint, Wrapping
+from .endpoint import Endpoint
 from .names import by_name
+from .wrapping import Wrapping
 
 
 class Limits(NamedTuple):

@@ -106,3 +106,16 @@ def provider_of(chat: Any, model_name: str | None) -> Provider:
     profile = getattr(chat, "profile", None) or {}
     readable = (kind for kind in provider.takes if profile.get(f"{kind}_inputs") is not False)
     return replace(provider, takes=tuple(readable))
+
+
+def identify(chat: Any, options: dict[str, Any]) -> tuple[str | None, str | None]:
+    """LangChain's name for the provider, and the model's name."""
+    params = chat._get_ls_params() if hasattr(chat, "_get_ls_params") else {}
+    names = options.get("model"), params.get("ls_model_name"), getattr(chat, "model", None)
+    name = next((n for n in names if n and isinstance(n, str)), None)
+    # To LiteLLM's router the name is an alias, which mostly stands for one model.
+    is_litellm = params.get("ls_provider") == "litellm"
+    registry = getattr(getattr(chat, "router", None), "registry", None) if is_litellm else None
+    deployments = registry().deployments(name) if registry else None
+    served = {each["litellm_params"]["model"] for each in deployments or ()}
+    return params.get("ls_provider"), served.pop() if len(served) == 1 else name

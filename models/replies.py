@@ -32,7 +32,7 @@ _USABLE_ID = re.compile(r"[!-~]{1,4096}")  # gateways put a thought signature in
 _NUMBERED_ID = re.compile(r"(functions\.[\w-]+:)\d+")
 _CALL_MARKUP = re.compile(
     r"<tool_call>|<function( name)?=|<function_calls>|<invoke name=|\[TOOL_CALLS\]"
-    r"|<\|python_tag\|>|<[|｜]tool[_▁]call|<[|｜]DSML"
+    r"|<\|python_tag\|>|<[|｜]tool[_▁]call|<[|｜]DSML|<\|channel\|>commentary to="
 )
 _NAMED = re.compile(r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']([\w-]+)["']""")
 _WITH_ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args|action_input|input)["']\s*:""")

@@ -116,6 +116,11 @@ def test_reasoning_in_the_text_is_no_answer_and_goes_back_as_it_came(
     assert sent(server)["messages"][-2]["content"] == whole
 
 
+def test_a_call_in_the_raw_form_of_gpt_oss_is_no_answer(make_agent):
+    raw = '<|channel|>commentary to=functions.refund <|constrain|>json<|message|>{"amount": 5}'
+    assert final(run(make_agent([raw, "Done."]))) == ("answered", "Done.")
+
+
 @pytest.mark.parametrize("text", ["End it with `</think>` there.", "The tag </think> ends it."])
 def test_an_answer_may_speak_of_the_tag(make_agent, text):
     assert final(run(make_agent([text]))) == ("answered", text)
