@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any
 
 from langchain_core.messages import ToolCall
+from pydantic_core import to_json
 
 from surefoot.core import (
     SERVICE_UNAVAILABLE,
@@ -184,6 +185,10 @@ class _Worker(Delegate):
         said = run.goal(run.task.id)  # with whatever the user has added since the first phase
         goal = said if said.startswith(handoff.goal) else f"{handoff.goal}\n\n{said}"
         unsaid = set() if handoff.unlisted else {"unlisted"}
-        task = handoff.model_copy(update={"goal": goal}).model_dump_json(exclude=unsaid)
+        facts = handoff.model_copy(update={"goal": goal}).model_dump(mode="json", exclude=unsaid)
+        # A small model takes up the first item that it reads, even one that is done.
+        item, done = facts.pop("next"), facts.pop("done")
+        wanted = f"Do only the next item, and then stop: {item['description']}"
+        task = to_json({"your_task": wanted, "next": item, **facts, "done": done}).decode()
         inputs = {name: value for name, value in run.task.inputs.items() if name != "handoff"}
         return await self.hand_over(task, op, run, inputs)

@@ -75,6 +75,17 @@ def test_each_item_gets_a_fresh_context_with_only_the_handoff(job, house):
     assert (ids(Handoff.of(out).done), Handoff.of(out).next) == (["a", "b", "c"], None)
 
 
+def test_a_worker_reads_its_own_item_before_any_other(job, house):
+    seen = []
+
+    def painter(messages):
+        seen.append(messages[0].text)
+        return house.painter(messages)
+
+    job(painter).invoke(say("Paint the house."), thread())
+    assert seen[-1].index("then stop: Paint c") < seen[-1].index("Paint a")
+
+
 def test_a_worker_cannot_mark_an_item_done_or_change_its_check(job):
     forged = Handoff(goal="", constraints=[], done=ITEMS, open=[]).model_dump_json()
     out = job(lambda messages: forged, attempts=2).invoke(say(), thread())
