@@ -37,7 +37,7 @@ METHODS = {
     "_cursor": (PostgresSaver, "journal/postgres/saver.py", ["pipeline"]),
     "_run": (BaseTool, "tools/wrapped.py", ["args", "kwargs"]),
     "_arun": (BaseTool, "tools/wrapped.py", ["args", "kwargs"]),
-    "_get_ls_params": (ChatOpenAI, "models/endpoint.py", ["stop", "kwargs"]),
+    "_get_ls_params": (ChatOpenAI, "models/providers.py", ["stop", "kwargs"]),
     "_convert_input": (ChatOpenAI, "openai_chat.py", ["model_input"]),
     "_create_chat_result": (ChatOpenAI, "openai_chat.py", ["response", "generation_info"]),
     "_get_request_payload": (ChatOpenAI, "openai_chat.py", ["input_", "stop", "kwargs"]),
